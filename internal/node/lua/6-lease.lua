@@ -1,0 +1,136 @@
+-- The life of a lease on one node. An operation gets its spec, the position of
+-- its names in KEYS, its value and the position of its counters in ARGV. It
+-- replies with a token, one of these codes, or a table that starts with a word.
+
+local OK, NO_VOTE, CARRIED, ABSENT, TAKEN, IS_REVOKED = 0, -1, -2, -3, -4, -5
+
+local function lift(counter, token)
+  if token > (tonumber(call('HGET', COUNTERS, counter)) or 0) then call('HSET', COUNTERS, counter, digits(token)) end
+end
+
+-- Takes one value from all the operation's counters.
+local function nextToken(op, c)
+  local token = call('HINCRBY', COUNTERS, ARGV[c], '1')
+  local floor = base or token == 1 and micros() or 0 -- without a marker, a new counter starts at the clock
+  if op.names == 1 and token > floor then return token end
+  token = math.max(token, floor + 1)
+  for i = c + 1, c + op.names - 1 do
+    token = math.max(token, (tonumber(call('HGET', COUNTERS, ARGV[i])) or 0) + 1)
+  end
+  local text = digits(token)
+  for i = c, c + op.names - 1 do call('HSET', COUNTERS, ARGV[i], text) end
+  return token
+end
+
+local function heldBy(name, op, v)
+  if v == OTHER_TYPE then return { 'conflict', 'type', name } end
+  local left = call('PTTL', name)
+  if left == -1 then return { 'conflict', 'ttl', name } end
+  if not isGroup(v) then
+    return { 'held', sub(v, 1, 4) == OWNER_TAG and ownerOf(v) or redis.sha1hex(v), left }
+  end
+  if op.limit > 0 and v ~= SHARED then return { 'conflict', sub(v, 5), name } end
+  return { 'held', ownerOf(sub(first(name, HOLDER), 2)), left }
+end
+
+-- Returns the reply that refuses owner the name, if anything is in the way.
+local function obstacle(name, op, owner)
+  local v = rival(name, op, owner)
+  if v and ownerOf(v) == op.gone then
+    drop(name)
+  elseif v then
+    return heldBy(name, op, v)
+  end
+  if own(name, op, owner) then return end -- a repeated acquire grants again
+  local room = op.limit > 0 and op.limit - count(name, SEAT, SEAT .. END) or 1
+  if room <= 0 then return { 'held', '', 0 } end
+  local ticket = queuedAhead(name, op, room)
+  return ticket and { 'held', ticket, 0 }
+end
+
+local function acquire(op, k, head, c)
+  if standing ~= VOTING then return NO_VOTE end
+  local lastName = k + op.names - 1
+  local refusal
+  for i = k, lastName do
+    local name = KEYS[i]
+    if op.life then add(name, op.ticket, op.life) end
+    refusal = refusal or (value[name] or busy[name]) and obstacle(name, op, ownerOf(head))
+  end
+  if refusal then
+    refusal[4] = 0
+    if op.ticket == '' then
+      for i = k, lastName do refusal[4] = math.max(refusal[4], lastNumber(KEYS[i])) end
+    end
+    return refusal
+  end
+
+  local slot = 0
+  if op.limit > 0 then
+    local _, earlier = own(KEYS[k], op, ownerOf(head))
+    slot = earlier or freeSlot(KEYS[k], op)
+  end
+  local token = op.group == SHARED and 0 or nextToken(op, c)
+  local v = head .. format('%016d', token)
+  for i = k, lastName do
+    occupy(KEYS[i], op, v, slot)
+    if busy[KEYS[i]] then tellWatchers(KEYS[i]) end
+  end
+  return slot == 0 and token or { 'slot', token, slot }
+end
+
+-- Confirm, renew and plant all write the lease's final value. They differ in
+-- what the node must hold already.
+local function keep(op, k, v, c)
+  local carrying = standing == QUARANTINED and op.verb ~= 'confirm'
+  if standing ~= VOTING and not carrying then return NO_VOTE end
+  local owner, token, changed = ownerOf(v), tokenOf(v), false
+  for i = k, k + op.names - 1 do
+    local name = KEYS[i]
+    if busy[name] and first(name, REVOKED .. owner) then return IS_REVOKED end
+    if rival(name, op, owner) or seatTaken(name, op, owner) then return TAKEN end
+    local held, slot = own(name, op, owner)
+    held = slot == op.slot and held
+    if not held and not carrying and op.verb ~= 'plant' then return ABSENT end
+    -- Every earlier holder of the name got less from this node than the owner
+    -- did, so a token that is no lower is new here as well.
+    if op.verb == 'confirm' and tokenOf(held) > token then return TAKEN end
+    changed = changed or held ~= v
+  end
+  for i = 0, op.names - 1 do
+    occupy(KEYS[k + i], op, v, op.slot)
+    if changed then
+      lift(ARGV[c + i], token)
+      tellWatchers(KEYS[k + i])
+    end
+  end
+  return carrying and CARRIED or OK
+end
+
+-- A release with a TTL leaves the holder in place for that long.
+local function release(op, k, v, c)
+  for i = 0, op.names - 1 do
+    local name = KEYS[k + i]
+    local held, slot = v, 0
+    if value[name] ~= v then held, slot = own(name, op, ownerOf(v)) end
+    if held and op.ttl ~= '0' then
+      occupy(name, op, held, slot)
+    elseif held then
+      vacate(name, op, held, slot)
+      if busy[name] then
+        wake(name, op, op.group and '' or ownerOf(v))
+        tellWatchers(name)
+      end
+    end
+    -- A counter that lags would cost the next holder a confirm round.
+    if held ~= v and tokenOf(v) > 0 then pcall(lift, ARGV[c + i], tokenOf(v)) end
+  end
+  return OK
+end
+
+local function revoke(op, k, owner)
+  if standing ~= VOTING and standing ~= QUARANTINED then return NO_VOTE end
+  add(KEYS[k], REVOKED .. owner, op.ttl)
+  tellWatchers(KEYS[k])
+  return OK
+end

@@ -1,0 +1,116 @@
+package node
+
+import (
+	"hash/crc32"
+	"strconv"
+	"sync/atomic"
+	"time"
+	"unsafe"
+)
+
+// A Verb names an operation of the script.
+type Verb string
+
+// The operations on a lease.
+const (
+	Acquire Verb = "acquire" // Value is the holder without its token
+	Confirm Verb = "confirm"
+	Renew   Verb = "renew"
+	Plant   Verb = "plant"
+	Release Verb = "release" // with a TTL, the holder stays for that long
+	Leave   Verb = "leave"   // takes Ticket out of the queue
+	Revoke  Verb = "revoke"  // Value is the owner
+	Inspect Verb = "inspect"
+)
+
+// The operations on the node itself. They take no names, and always come with
+// a full check of the node.
+const (
+	Probe    Verb = "probe"    // with a Life, enrols Value as a roster
+	Withdraw Verb = "withdraw" // takes that roster back
+	Rights   Verb = "rights"
+	Found    Verb = "found"
+	Retime   Verb = "retime"
+)
+
+// Shared is the Limit of a reader. That of an exclusive holder is zero.
+const Shared = -1
+
+// MaxNodes is the number of nodes that one Op can be sent to.
+const MaxNodes = 32
+
+const counters = 16384
+
+// A Key is a name and the counter that its tokens come from.
+type Key struct {
+	Name    string
+	counter int
+}
+
+// NewKey picks the name's counter. The choice is part of the stored format.
+func NewKey(name string) Key {
+	bytes := unsafe.Slice(unsafe.StringData(name), len(name)) // only read
+	return Key{name, int(crc32.ChecksumIEEE(bytes) % counters)}
+}
+
+// A Spec is the part of an operation that many have in common.
+type Spec struct {
+	Verb   Verb
+	TTL    time.Duration
+	Limit  int // zero, Shared, or the size of a semaphore
+	Slot   int
+	Life   time.Duration // how long the node keeps Ticket; zero leaves nothing behind
+	Ticket string
+	Gone   string // an owner that is known to have released
+}
+
+// A Sink hears each node's reply to an Op, once. It must not block.
+type Sink interface {
+	Hear(node int, reply Reply)
+}
+
+// An Op is one operation, shared by all the nodes that it is sent to.
+type Op struct {
+	Keys     []Key
+	Value    string
+	Start    time.Time // when it was made
+	Deadline time.Time // it is not sent after this
+	Undoes   *Op       // the only operation that a Release has to undo, if known
+	Sink     Sink      // may be nil
+
+	verb   Verb
+	spec   string
+	unsent atomic.Uint32 // the nodes that will never run it
+}
+
+// SetSpec says what the operation does. Keys must be set.
+func (op *Op) SetSpec(s Spec) {
+	text := append(make([]byte, 0, 128), s.Verb...)
+	number := func(n int64) { text = strconv.AppendInt(append(text, ' '), n, 10) }
+	number(int64(len(op.Keys)))
+	number(millis(s.TTL))
+	if s != (Spec{Verb: s.Verb, TTL: s.TTL}) {
+		number(int64(s.Limit))
+		number(int64(s.Slot))
+		number(millis(s.Life))
+		text = append(append(text, ' '), s.Ticket...)
+		text = append(append(text, ' '), s.Gone...)
+	}
+	op.verb, op.spec = s.Verb, string(text)
+}
+
+// millis rounds up: a node must never keep less than the client counts on.
+func millis(d time.Duration) int64 { return int64((d + time.Millisecond - 1) / time.Millisecond) }
+
+func (op *Op) hear(node int, reply Reply) {
+	if op.Sink != nil {
+		op.Sink.Hear(node, reply)
+	}
+}
+
+func (op *Op) markUnsent(node int) { op.unsent.Or(1 << node) }
+
+// needless reports that the node never got what op would undo.
+func (op *Op) needless(node int) bool {
+	return op.Undoes != nil && op.Undoes.unsent.Load()&(1<<node) != 0
+}

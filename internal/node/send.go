@@ -1,0 +1,124 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"os"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// send is the life of a sender: it takes whatever is waiting, sends it as one
+// script and delivers the replies. There is no timer: a batch leaves at once
+// on an idle node, and gathers while another is out.
+func (n *Node) send() error {
+	var f flight
+	for {
+		if n.cfg.Step != nil {
+			n.cfg.Step(n.index)
+		}
+		n.fail(n.take(&f), ErrSilent)
+		if len(f.ops) > 0 {
+			n.fly(&f)
+			clear(f.ops)
+			f.ops = f.ops[:0]
+			continue
+		}
+		select {
+		case <-n.wake:
+		case <-n.ctx.Done():
+			return nil
+		}
+	}
+}
+
+func (n *Node) fly(f *flight) {
+	raw, err := n.exchange(f, f.ops)
+	now := n.cfg.Clock.Now()
+	report := Report{Took: now.Sub(f.sent), Err: err}
+	if err != nil {
+		n.land(f, err, now)
+		_ = n.cfg.Observe(n.index, report) // there are no votes to take away
+		n.fail(f.ops, err)
+		return
+	}
+
+	state := &State{}
+	if check, ok := raw[0].([]any); ok {
+		*state, report.Err = decodeState(check, n.cfg.MaxTTL)
+		report.State = state
+	}
+	veto := n.cfg.Observe(n.index, report)
+	if report.State != nil {
+		n.mu.Lock()
+		n.admission.update(n.cfg, *state, report.Err, f.sent)
+		if veto != nil {
+			n.admission.trusted = ""
+		}
+		n.mu.Unlock()
+	}
+	n.land(f, nil, now)
+	if veto != nil {
+		n.fail(f.ops, veto)
+		return
+	}
+	for i, op := range f.ops {
+		n.deliver(op, decode(raw[1+i], state, report.Err))
+	}
+}
+
+// exchange runs ops and returns the node's standing, then a reply for each.
+func (n *Node) exchange(f *flight, ops []*Op) ([]any, error) {
+	// The context bounds the dial, which the client's timeouts do not.
+	ctx, cancel := context.WithCancel(n.ctx)
+	defer cancel()
+	defer n.cfg.Clock.AfterFunc(IOTimeout, cancel).Stop()
+
+	// The arguments are not reused: a hook of the client may keep them.
+	args, markerAt := encode(make([]any, 0, 10+4*len(ops)), ops, f.trusted, f.settings)
+	raw, err := eval(ctx, n.client, args, markerAt)
+	switch {
+	case neverConnected(err):
+		for _, op := range ops {
+			op.markUnsent(n.index)
+		}
+	case connectionBroke(err): // as an idle one does; any script may run twice
+		args[markerAt] = ""
+		raw, err = eval(ctx, n.client, args, markerAt)
+	}
+
+	switch {
+	case redis.HasErrorPrefix(err, "NOPERM") && len(ops) > 0 && namesAny(ops):
+		return n.exchangeApart(f, ops, err)
+	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded):
+		return nil, ErrSilent // callers must not take this for the end of their own context
+	case err != nil:
+		return nil, explain(err)
+	case len(raw) != 1+len(ops):
+		return nil, errGarbled
+	}
+	return raw, nil
+}
+
+func namesAny(ops []*Op) bool { return len(ops) > 1 || len(ops[0].Keys) > 0 }
+
+// exchangeApart halves a batch until it has found the names that the user may
+// not touch: Redis refuses a whole script for one such key.
+func (n *Node) exchangeApart(f *flight, ops []*Op, denied error) ([]any, error) {
+	if len(ops) == 1 {
+		raw, err := n.exchange(f, nil)
+		return append(raw, []any{"error", denied.Error()}), err
+	}
+	front, err := n.exchange(f, ops[:len(ops)/2])
+	if err != nil {
+		return nil, err
+	}
+	back, err := n.exchange(f, ops[len(ops)/2:])
+	if err != nil {
+		return nil, err
+	}
+	if _, checked := back[0].([]any); checked {
+		front[0] = back[0]
+	}
+	return append(front, back[1:]...), nil
+}
