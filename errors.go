@@ -1,10 +1,152 @@
 package redlock
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
 
+	"github.com/redlock/redlock/internal/node"
+)
+
+// The errors of this package match these with [errors.Is].
 var (
+	// ErrHeld means that someone else holds the name or is queued for it.
+	ErrHeld = errors.New("redlock: the lock is held")
+	// ErrNoQuorum means that too few nodes voted. It says nothing about
+	// whether the name is held.
+	ErrNoQuorum = errors.New("redlock: no quorum")
+	// ErrLost means that a lease ended before it was released.
+	ErrLost = errors.New("redlock: the lease was lost")
+	// ErrRevoked is the ErrLost that follows [Locker.Revoke].
+	ErrRevoked = fmt.Errorf("%w: it was revoked", ErrLost)
+	// ErrMaxHold is the ErrLost that follows [WithMaxHold].
+	ErrMaxHold = fmt.Errorf("%w: it reached its maximum hold", ErrLost)
+	// ErrReleased is the cause of a lease's context after [Lease.Release].
+	ErrReleased = errors.New("redlock: the lease was released")
 	// ErrStale means that a store has seen a higher token for the name.
 	ErrStale = errors.New("redlock: stale token")
-	// ErrInvalid means that an argument or a setting is wrong.
+	// ErrDeadlock means that the context already holds the name.
+	ErrDeadlock = errors.New("redlock: deadlock")
+	// ErrClosed means that the Locker was closed.
+	ErrClosed = errors.New("redlock: the locker is closed")
+	// ErrInvalid means that an argument, a setting or a key is wrong, and
+	// that trying again will not help.
 	ErrInvalid = errors.New("redlock: invalid input")
+	// ErrDenied means that a node refused the password, or a right is missing.
+	ErrDenied = errors.New("redlock: access denied")
 )
+
+var (
+	errExpired  = fmt.Errorf("%w: no majority renewed it in time", ErrLost)
+	errRanOut   = fmt.Errorf("%w: its TTL ran out", ErrLost)
+	errVanished = fmt.Errorf("%w: the nodes no longer hold it", ErrLost)
+	errTooSlow  = fmt.Errorf("%w: the votes took longer than the TTL allows; raise the TTL", ErrNoQuorum)
+	errNoToken  = fmt.Errorf("%w: too few nodes confirmed the token", ErrNoQuorum)
+
+	errUnpromised = errors.New("it is in quarantine, and had not promised this lease")
+)
+
+func invalidf(format string, args ...any) error {
+	return fmt.Errorf("%w: "+format, append([]any{ErrInvalid}, args...)...)
+}
+
+// An Outcome is what one node made of a request.
+type Outcome string
+
+// The outcomes.
+const (
+	NodeAgreed      Outcome = "agreed"
+	NodeRefused     Outcome = "refused" // it knows of another holder or an earlier waiter
+	NodeQuarantined Outcome = "quarantined"
+	NodeFailed      Outcome = "failed"
+	NodeSilent      Outcome = "silent" // it had not answered when the matter was decided
+)
+
+// A NodeOutcome is one node's part in a [QuorumError].
+type NodeOutcome struct {
+	Addr       string
+	Outcome    Outcome
+	Quarantine time.Duration // what is left of it
+	Err        error         // set if the node failed or is quarantined
+}
+
+// A QuorumError is a request that the nodes did not carry. It matches one of
+// [ErrHeld], [ErrNoQuorum], [ErrInvalid] and [ErrDenied]; with ErrNoQuorum it
+// also matches ErrDenied if any node denied access.
+type QuorumError struct {
+	Name  string        // empty if the request was not about a name
+	Nodes []NodeOutcome // in the order given to New or Open
+
+	reason error
+}
+
+func (q *quorum) refusal(reason error, name string, replies []node.Reply) *QuorumError {
+	e := &QuorumError{Name: name, Nodes: make([]NodeOutcome, len(replies)), reason: reason}
+	for i, r := range replies {
+		e.Nodes[i] = outcomeOf(q.addrs[i], r)
+	}
+	return e
+}
+
+func outcomeOf(addr string, r node.Reply) NodeOutcome {
+	o := NodeOutcome{Addr: addr, Outcome: NodeRefused, Err: r.Err()}
+	quarantine, quarantined := errors.AsType[*node.Quarantine](o.Err)
+	switch {
+	case quarantined:
+		o.Outcome, o.Quarantine = NodeQuarantined, quarantine.Left
+	case o.Err != nil:
+		o.Outcome = NodeFailed
+	case r.Outcome == node.Pending:
+		o.Outcome = NodeSilent
+	case r.Outcome == node.OK, r.Outcome == node.Carried:
+		o.Outcome = NodeAgreed
+	}
+	return o
+}
+
+// Error names the cause, and what each node said unless the lock is simply held.
+func (e *QuorumError) Error() string {
+	var b strings.Builder
+	b.WriteString(e.reason.Error())
+	if e.Name != "" {
+		fmt.Fprintf(&b, ": %.200q", e.Name)
+	}
+	var order []string
+	addrs := map[string][]string{} // by what they said
+	fresh := 0
+	for _, n := range e.Nodes {
+		said := string(n.Outcome)
+		if q, ok := errors.AsType[*node.Quarantine](n.Err); ok {
+			said = (&node.Quarantine{Reason: q.Reason, Left: (q.Left + time.Second - 1).Truncate(time.Second)}).Error()
+			if q.Reason == "empty" || q.Reason == "restart" {
+				fresh++
+			}
+		} else if n.Err != nil {
+			said = strings.ReplaceAll(n.Err.Error(), " "+n.Addr, "")
+		} else if errors.Is(e.reason, ErrHeld) {
+			continue
+		}
+		if addrs[said] == nil {
+			order = append(order, said)
+		}
+		addrs[said] = append(addrs[said], n.Addr)
+	}
+	for _, said := range order {
+		fmt.Fprintf(&b, "; %s: %s", strings.Join(addrs[said], ", "), said)
+	}
+	if fresh == len(e.Nodes) {
+		b.WriteString("; wait, or if no lease can be held on these nodes, say so with WithNewNodes or `redlock init`")
+	}
+	return b.String()
+}
+
+// Unwrap returns the errors that e matches.
+func (e *QuorumError) Unwrap() []error {
+	for _, n := range e.Nodes {
+		if errors.Is(n.Err, node.ErrDenied) && errors.Is(e.reason, ErrNoQuorum) {
+			return []error{e.reason, ErrDenied}
+		}
+	}
+	return []error{e.reason}
+}

@@ -1,7 +1,15 @@
 package redlock
 
+import (
+	"context"
+	"strconv"
+
+	"github.com/redlock/redlock/internal/node"
+)
+
 // A Token is the number that rises with each grant of a name. It is positive
-// and below 2^53, so BIGINT, JSON and Lua all hold it exactly.
+// and below 2^53, so BIGINT, JSON and Lua all hold it exactly. Tokens are not
+// consecutive. A shared lease has none, and shows zero.
 type Token int64
 
 // A Fence is what a store is shown: a name and the token under which the
@@ -11,5 +19,36 @@ type Fence struct {
 	Token Token
 }
 
-// MaxNameLen is the length of the longest name, in bytes.
-const MaxNameLen = 4096
+// slotName is the name in the fence of a semaphore's slot. Nobody can lock it
+// directly, so its tokens all come from one counter.
+func slotName(name string, slot int) string {
+	return node.Reserved + "slot:" + strconv.Itoa(slot) + ":" + name
+}
+
+// chooseToken picks a token from the nodes that granted slot, each of which
+// has incremented its own counter. A value that a majority gave is final.
+// Otherwise the highest is only a proposal: it may come from one node that is
+// far ahead, and the next majority may leave that node out.
+func chooseToken(replies []node.Reply, slot int) (token Token, final bool) {
+	given := func(r node.Reply) (int64, bool) { return r.Token, r.Outcome == node.OK && int(r.Slot) == slot }
+	if common, count := commonest(replies, given); count >= majority(len(replies)) {
+		return Token(common), true
+	}
+	for _, r := range replies {
+		if value, ok := given(r); ok {
+			token = max(token, Token(value))
+		}
+	}
+	return token, false
+}
+
+// confirmToken asks the nodes to give h's proposed token, and returns their
+// replies. A node agrees only while it holds the name for h, and has given h
+// nothing higher.
+func (l *Locker) confirmToken(ctx context.Context, h *hold) (replies []node.Reply, confirmed bool) {
+	now := l.clock.Now()
+	r := newRound(h.spec(node.Confirm, now), h.keys, h.value, now, untilMajority)
+	l.send(r)
+	replies = l.await(ctx, r, h.voteTimeout(now))
+	return replies, takeCensus(replies)[node.OK] >= majority(len(replies))
+}

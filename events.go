@@ -1,0 +1,69 @@
+package redlock
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+)
+
+// An EventKind says what an [Event] is about, and what its Duration and Err mean.
+type EventKind string
+
+// The kinds of event. A call that is refused as invalid before any node is
+// asked, or that re-enters a lease, makes none.
+const (
+	// EventAcquire ends a call for a lock: Duration is the wait, Err the failure.
+	EventAcquire EventKind = "acquire"
+	// EventRelease follows a release, also that of a lost lease: Duration is
+	// the hold, Err what Release returned.
+	EventRelease EventKind = "release"
+	// EventLost is a lease that ended before its release: Duration is the
+	// hold, Err the cause.
+	EventLost EventKind = "lost"
+	// EventNodeReply is one batch of operations: Duration is the round trip,
+	// Err why it did not get through.
+	EventNodeReply EventKind = "node reply"
+	// EventNodeState is a node's first standing, and each change of it. Err is
+	// nil if it votes; Duration is what is left of a quarantine.
+	EventNodeState EventKind = "node state"
+)
+
+// An Event is something that a Locker did or saw; see [WithHook].
+type Event struct {
+	Kind     EventKind
+	Name     string // of the lock, for the events of a lease
+	Token    Token
+	Node     string // the address, for the events of a node
+	Duration time.Duration
+	Err      error
+}
+
+func (l *Locker) emit(ctx context.Context, e Event) {
+	for _, hook := range l.cfg.hooks {
+		hook(ctx, e)
+	}
+}
+
+func logEvent(ctx context.Context, logger *slog.Logger, e Event) {
+	level := slog.LevelDebug
+	switch {
+	case e.Kind == EventNodeReply:
+		return
+	case e.Kind == EventLost, e.Kind == EventNodeState && e.Err != nil, errors.Is(e.Err, ErrNoQuorum):
+		level = slog.LevelWarn
+	case e.Kind == EventNodeState:
+		level = slog.LevelInfo
+	}
+	if !logger.Enabled(ctx, level) {
+		return
+	}
+	attrs := []slog.Attr{slog.String("name", e.Name), slog.Int64("token", int64(e.Token)), slog.Duration("duration", e.Duration)}
+	if e.Kind == EventNodeState {
+		attrs = []slog.Attr{slog.String("node", e.Node), slog.Bool("voting", e.Err == nil)}
+	}
+	if e.Err != nil {
+		attrs = append(attrs, slog.Any("error", e.Err))
+	}
+	logger.LogAttrs(ctx, level, "redlock: "+string(e.Kind), attrs...)
+}
