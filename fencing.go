@@ -2,7 +2,6 @@ package redlock
 
 import (
 	"context"
-	"strconv"
 
 	"github.com/redlock/redlock/internal/node"
 )
@@ -17,12 +16,6 @@ type Token int64
 type Fence struct {
 	Name  string
 	Token Token
-}
-
-// slotName is the name in the fence of a semaphore's slot. Nobody can lock it
-// directly, so its tokens all come from one counter.
-func slotName(name string, slot int) string {
-	return node.Reserved + "slot:" + strconv.Itoa(slot) + ":" + name
 }
 
 // chooseToken picks a token from the nodes that granted slot, each of which

@@ -42,7 +42,7 @@ func (l *Lease) Fences() []Fence {
 
 func (l *Lease) fence(key node.Key) Fence {
 	if l.hold.slots > 0 {
-		return Fence{slotName(key.Name, l.hold.slot), l.hold.token}
+		return Fence{node.SlotName(key.Name, l.hold.slot), l.hold.token}
 	}
 	return Fence{key.Name, l.hold.token}
 }

@@ -134,7 +134,7 @@ func (r *request) checkKind() error {
 	case r.shared || len(r.keys) > 1:
 		return invalidf("a semaphore has one name and is not shared; take it in a call of its own")
 	}
-	if longest := MaxNameLen - len(slotName("", maxSlots)); len(r.name()) > longest {
+	if longest := MaxNameLen - len(node.SlotName("", maxSlots)); len(r.name()) > longest {
 		return invalidf("the name has %d bytes, and a semaphore's has at most %d; lock a hash of it", len(r.name()), longest)
 	}
 	return nil

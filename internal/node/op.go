@@ -3,6 +3,7 @@ package node
 import (
 	"hash/crc32"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -47,10 +48,23 @@ type Key struct {
 	counter int
 }
 
-// NewKey picks the name's counter. The choice is part of the stored format.
-func NewKey(name string) Key {
+// NewKey picks the name's counter.
+func NewKey(name string) Key { return Key{name, Counter(name)} }
+
+const slotPrefix = Reserved + "slot:"
+
+// SlotName is the name in the fence of a semaphore's slot. Nobody can lock it
+// directly, so its tokens all come from the semaphore's counter.
+func SlotName(name string, slot int) string { return slotPrefix + strconv.Itoa(slot) + ":" + name }
+
+// Counter returns the counter that the tokens of a fence's name come from.
+// The choice is part of the stored format.
+func Counter(name string) int {
+	if slot, ok := strings.CutPrefix(name, slotPrefix); ok {
+		_, name, _ = strings.Cut(slot, ":")
+	}
 	bytes := unsafe.Slice(unsafe.StringData(name), len(name)) // only read
-	return Key{name, int(crc32.ChecksumIEEE(bytes) % counters)}
+	return int(crc32.ChecksumIEEE(bytes) % counters)
 }
 
 // A Spec is the part of an operation that many have in common.
