@@ -55,9 +55,15 @@ local function loss()
   if '-' .. mark.id ~= client.lastID and mark.since < tonumber(client.lastSeen) then return 'moved' end
 end
 
+-- Eviction may take one of the index's keys, and the others are wrong without it.
+local function clearIndex() call('DEL', INDEX, EXPIRY, BUSY) end
+
 -- Returns the node's standing, and a detail for some of them.
 local function check(marker)
-  if client.mode == 'plain' then return VOTING end
+  if client.mode == 'plain' then
+    if call('EXISTS', INDEX, EXPIRY, BUSY) % 3 ~= 0 then clearIndex() end
+    return VOTING
+  end
 
   local server = redis.pcall('INFO', 'server')
   if type(server) == 'string' then
@@ -74,7 +80,10 @@ local function check(marker)
   if mark and mark.maxTTL ~= client.maxTTL then return 'maxttl' end
   local reason = loss()
   if reason and client.mode == 'look' then return 'unmarked' end
-  if reason then quarantine(reason, client.quarantine) end
+  if reason then
+    clearIndex()
+    quarantine(reason, client.quarantine)
+  end
   return mark.ends <= micros() and VOTING or QUARANTINED
 end
 
