@@ -24,12 +24,15 @@ type admission struct {
 	mu       sync.Mutex
 	nodes    []standing
 	sawVoter bool
+	roster   []string // as of the latest probe
+	rosterAt time.Time
 	entry    string // the roster as enrolled
 }
 
 type standing struct {
-	server string // the latest identity seen at the address
-	news   string // the gist of what the hooks last heard
+	server     string    // the latest identity seen at the address
+	bindsUntil time.Time // the last that a vote from it can count
+	news       string    // the gist of what the hooks last heard
 	// Faults that make every lock unsafe, not only this node's vote.
 	fault, rosterFault error
 }
@@ -66,7 +69,7 @@ func (l *Locker) observe(i int, report node.Report) (veto error) {
 	if report.State == nil && report.Err == nil {
 		return nil
 	}
-	veto, changed := l.admission.record(l.addrs, i, report)
+	veto, changed := l.record(i, report)
 	if changed && l.cfg.hooks != nil && l.life.Err() == nil {
 		o := outcomeOf(l.addrs[i], node.Failure(errors.Join(report.Err, veto)))
 		l.emit(context.Background(), Event{Kind: EventNodeState, Node: o.Addr, Duration: o.Quarantine, Err: o.Err})
@@ -74,7 +77,8 @@ func (l *Locker) observe(i int, report node.Report) (veto error) {
 	return veto
 }
 
-func (a *admission) record(addrs []string, i int, report node.Report) (veto error, changed bool) { //nolint:revive // the veto is a result, not a failure
+func (l *Locker) record(i int, report node.Report) (veto error, changed bool) { //nolint:revive // the veto is a result, not a failure
+	a, addrs, now := &l.admission, l.addrs, l.clock.Now()
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	defer a.updateFault()
@@ -83,12 +87,12 @@ func (a *admission) record(addrs []string, i int, report node.Report) (veto erro
 	if report.State == nil {
 		s.rosterFault = nil // or a node that is gone would block this client for ever
 	} else {
-		s.server = report.State.Server
+		s.server, s.bindsUntil = report.State.Server, now.Add(l.cfg.maxTTL+2*patrolEvery)
 		news = fmt.Sprintf("%s %T", report.State.ID, report.Err)
 		a.sawVoter = a.sawVoter || report.Err == nil
 	}
 	for j, other := range a.nodes {
-		if j != i && report.State != nil && s.server != "" && other.server == s.server {
+		if j != i && report.State != nil && s.server != "" && other.server == s.server && now.Before(other.bindsUntil) {
 			veto = fmt.Errorf("%w: it is the same server as %s, and would vote twice; give each server once", node.ErrDisagrees, addrs[j])
 		}
 	}

@@ -14,8 +14,15 @@ import (
 // them. Two clients whose rosters allow disjoint majorities could hold one name
 // at once, so whoever sees such a roster refuses to lock.
 //
-// A member of a roster is a hash of its address and one of its server's identity.
+// A member of a roster is a hash of its address and one of its server's
+// identity, since clients may know one node by different addresses.
 const (
+	rosterLife = 3 * patrolEvery
+	// An identity changes with a restart. It is enrolled only while it is
+	// fresh, and only once no roster can still show the one before it.
+	identityFreshFor   = 2 * patrolEvery
+	identityKnownAfter = rosterLife + identityFreshFor
+
 	hashLen       = 8
 	memberLen     = 2 * hashLen
 	unknownServer = "--------"
@@ -48,18 +55,29 @@ func parseRoster(text string) (members []string) {
 	return members
 }
 
-// roster needs a.mu.
-func (a *admission) roster(addrs []string) []string {
+// rosterOf lists the nodes, with the identities that the probes vouch for.
+func rosterOf(addrs []string, probes []node.Reply) []string {
 	hash := func(s string) string { return fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(s))) }
 	members := make([]string, len(addrs))
 	for i, addr := range addrs {
 		members[i] = hash(addr) + unknownServer
-		if server := a.nodes[i].server; server != "" {
-			members[i] = hash(addr) + hash(server)
+		if i >= len(probes) || probes[i].Outcome != node.OK {
+			continue
+		}
+		if s := probes[i].Detail.State; s.ID != "" && (s.Reason == "founded" || s.Now-s.Since > identityKnownAfter.Microseconds()) {
+			members[i] = hash(addr) + hash(s.Server)
 		}
 	}
 	slices.Sort(members)
 	return members
+}
+
+// currentRoster needs admission.mu.
+func (l *Locker) currentRoster() []string {
+	if a := &l.admission; a.roster != nil && remaining(a.rosterAt.Add(identityFreshFor), l.clock.Now()) > 0 {
+		return a.roster
+	}
+	return rosterOf(l.addrs, nil)
 }
 
 // enrol comes before every attempt. A client that only inspects leaves no roster.
@@ -91,8 +109,12 @@ func (l *Locker) replaceEntry(entry string) {
 
 // probe checks every node, reads the rosters there and refreshes this client's.
 func (l *Locker) probe(ctx context.Context, j judge) []node.Reply {
-	probes := l.await(ctx, l.sendProbe(j), voteTimeout)
-	// The replies may have named servers that were unknown when the first came.
+	r := l.sendProbe(j)
+	probes := l.await(ctx, r, voteTimeout)
+	l.admission.mu.Lock()
+	l.admission.roster, l.admission.rosterAt = rosterOf(l.addrs, probes), r.Start
+	l.admission.mu.Unlock()
+	// A newcomer thus finds a conflict before its roster can show it to others.
 	for i, r := range probes {
 		rosterCheck{l}.Hear(i, r)
 	}
@@ -103,9 +125,8 @@ func (l *Locker) sendProbe(j judge) *round {
 	a, spec := &l.admission, node.Spec{Verb: node.Probe}
 	a.mu.Lock()
 	if a.enrolled.Load() {
-		// It outlasts the leases of a client that dies.
-		spec.Life = outlasting(l.cfg.maxTTL) + 2*patrolEvery
-		l.replaceEntry(strings.Join(a.roster(l.addrs), "") + " " + l.id)
+		spec.Life = rosterLife
+		l.replaceEntry(strings.Join(l.currentRoster(), "") + " " + l.id)
 	}
 	r := newRound(spec, nil, a.entry, l.clock.Now(), j)
 	a.mu.Unlock()
@@ -125,7 +146,7 @@ func (c rosterCheck) Hear(i int, probe node.Reply) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	defer a.updateFault()
-	mine := a.roster(c.addrs)
+	mine := c.currentRoster()
 	a.nodes[i].rosterFault = nil
 	for _, text := range probe.Detail.Rosters {
 		if theirs := parseRoster(text); len(theirs) > 0 && disjoint(mine, theirs) {
