@@ -171,6 +171,9 @@ func (l *Lease) Release() error {
 	h.locker.send(r)
 	if err == nil {
 		err = h.confirmRelease(r)
+		h.mu.Lock()
+		l.result = err
+		h.mu.Unlock()
 	}
 	h.report(EventRelease, err)
 	return err

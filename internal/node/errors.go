@@ -53,7 +53,8 @@ func explain(err error) error {
 		return false
 	}
 	switch {
-	case has("WRONGPASS", "NOAUTH", "invalid password", "without any password configured"):
+	// Before a login, Redis takes a long command for a protocol error.
+	case has("WRONGPASS", "NOAUTH", "invalid password", "without any password configured", "Protocol error: unauthenticated"):
 		return fmt.Errorf("%w: the password or user name is wrong or missing", ErrDenied)
 	case has("with args beginning with"): // the arguments may be a password
 		command, _, _ := strings.Cut(text, ", with args")

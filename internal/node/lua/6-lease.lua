@@ -36,7 +36,7 @@ end
 -- Returns the reply that refuses owner the name, if anything is in the way.
 local function obstacle(name, op, owner)
   local v = rival(name, op, owner)
-  if v and ownerOf(v) == op.gone then
+  if v and op.gone ~= '' and ownerOf(v) == op.gone then
     drop(name)
   elseif v then
     return heldBy(name, op, v)
