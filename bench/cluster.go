@@ -1,0 +1,178 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/redlock/redlock"
+	"github.com/redlock/redlock/internal/proxy"
+	"github.com/redlock/redlock/internal/redistest"
+	"github.com/redlock/redlock/redlocktest"
+)
+
+// wideArea holds the round trips to five nodes in different regions, nearest first.
+func wideArea() []time.Duration {
+	const ms = time.Millisecond
+	return []time.Duration{2 * ms, 10 * ms, 20 * ms, 60 * ms, 120 * ms}
+}
+
+// A nodeSpec describes a cluster. Its zero value is five plain nodes.
+type nodeSpec struct {
+	count       int
+	fsync, wide bool
+	maxTTL      time.Duration
+}
+
+// A site is all that a library needs to reach its servers.
+type site struct {
+	URLs        []string
+	Prefix      string
+	TTL, MaxTTL time.Duration // a zero TTL is the library's default
+}
+
+type cluster struct {
+	site
+	servers redistest.Servers // nil unless the harness started real ones
+	admins  []*redis.Client   // nil where INFO would say nothing about cost
+	etcd    []*etcdMember
+}
+
+// clusterFor returns the servers that lib runs on.
+func (s *scene) clusterFor(ctx context.Context, lib library, spec nodeSpec) (*cluster, error) {
+	switch {
+	case lib.etcd && s.mode != started:
+		return nil, fmt.Errorf("%w: it runs only beside servers that the harness has started", errSkip)
+	case lib.etcd:
+		return shared(s, "etcd", func() (*cluster, error) { return s.startEtcd(ctx) })
+	case lib.tracking && s.mode == embedded:
+		return nil, fmt.Errorf("%w: embedded nodes have no client tracking", errSkip)
+	case lib.single && s.mode != given:
+		spec.count = 1
+	}
+	return s.cluster(ctx, spec)
+}
+
+func (s *scene) cluster(ctx context.Context, spec nodeSpec) (*cluster, error) {
+	spec.count = cmp.Or(spec.count, 5)
+	return shared(s, spec, func() (*cluster, error) {
+		c := &cluster{site: site{Prefix: s.prefix, MaxTTL: cmp.Or(spec.maxTTL, s.maxTTL)}}
+		opts := []redlock.Option{redlock.WithMaxTTL(c.MaxTTL)}
+		if s.mode == given {
+			c.URLs = s.nodes
+		} else {
+			opts = append(opts, redlock.WithNewNodes())
+			if err := s.startNodes(c, spec); err != nil {
+				return nil, err
+			}
+		}
+		// A first lock founds new nodes, and shows at once what is wrong with given ones.
+		locker, err := redlock.Open(ctx, c.URLs, opts...)
+		if err != nil {
+			return nil, err
+		}
+		defer locker.Close()
+		lease, err := locker.TryAcquire(ctx, s.freshPrefix())
+		if err != nil {
+			return nil, err
+		}
+		if err := lease.Release(); err != nil {
+			return nil, err
+		}
+		if s.mode != embedded {
+			if c.admins, err = dial(c.URLs, &s.cleanup); err != nil {
+				return nil, err
+			}
+		}
+		if spec.wide {
+			err = s.delay(c)
+		}
+		return c, err
+	})
+}
+
+func (s *scene) startNodes(c *cluster, spec nodeSpec) (err error) {
+	if s.mode == embedded {
+		nodes, err := redlocktest.Start(spec.count)
+		if err == nil {
+			s.add(nodes.Close)
+			c.URLs = nodes.URLs()
+		}
+		return err
+	}
+	var args []string
+	if spec.fsync {
+		args = []string{"--appendonly", "yes", "--appendfsync", "always"}
+	}
+	if c.servers, err = redistest.StartN(redistest.Redis7, spec.count, args...); err == nil {
+		s.add(c.servers.Close)
+		c.URLs = c.servers.Addrs()
+	}
+	return err
+}
+
+func (s *scene) delay(c *cluster) error {
+	for i, roundTrip := range wideArea() {
+		p, err := proxy.Start(c.URLs[i])
+		if err != nil {
+			return err
+		}
+		s.add(p.Close)
+		p.SetDelay(roundTrip)
+		c.URLs[i] = p.Addr()
+	}
+	return nil
+}
+
+// dial returns a go-redis client on default options for each node.
+func dial(urls []string, done *cleanup) ([]*redis.Client, error) {
+	clients := make([]*redis.Client, len(urls))
+	for i, url := range urls {
+		options, err := parseURL(url)
+		if err != nil {
+			return nil, err
+		}
+		clients[i] = redis.NewClient(options)
+		done.addCloser(clients[i])
+	}
+	return clients, nil
+}
+
+func parseURL(url string) (*redis.Options, error) {
+	scheme, rest, found := strings.Cut(url, "://")
+	if !found {
+		scheme, rest = "redis", url
+	}
+	options, err := redis.ParseURL(strings.Replace(strings.ToLower(scheme), "valkey", "redis", 1) + "://" + rest)
+	if err != nil { // Its text may quote the password.
+		return nil, errors.New("go-redis cannot read a node's address; give host:port or a redis:// URL")
+	}
+	return options, nil
+}
+
+// nodeCost returns the CPU seconds of all the nodes, and the commands of the average one, so far.
+// Redis counts the commands inside scripts too.
+func nodeCost(ctx context.Context, admins []*redis.Client) (cpu, commands float64, err error) {
+	for _, admin := range admins {
+		info := admin.InfoMap(ctx)
+		if info.Err() != nil {
+			return 0, 0, fmt.Errorf("read a node's INFO: %w", info.Err())
+		}
+		read := func(section, key string) float64 {
+			v, parseErr := strconv.ParseFloat(info.Item(section, key), 64)
+			if parseErr != nil {
+				err = fmt.Errorf("a node's INFO has no %s", key)
+			}
+			return v
+		}
+		cpu += read("CPU", "used_cpu_sys") + read("CPU", "used_cpu_user")
+		commands += read("Stats", "total_commands_processed") / float64(len(admins))
+	}
+	return cpu, commands, err
+}
