@@ -38,7 +38,7 @@ func TestCheckersCatchEachMissingRule(t *testing.T) {
 		{"waiting for the last reader", "", "  leaveGroup(name, op, v, slot)\n  current(name)", "  leaveGroup(name, op, v, slot)\n  drop(name)", sim.Exclusion},
 		{"numbered slots", "", "earlier or freeSlot(KEYS[k], op)", "op.slot", sim.Exclusion},
 		{"checking every name of a set", "", "refusal = refusal or (", "refusal = refusal or i == k and (", sim.Exclusion},
-		{"one token above all counters of a set", "", "for i = c + 1, c + op.names - 1 do", "for i = 1, 0 do", sim.TokensRise},
+		{"one token above all counters of a set", "", "for i = c + 1, c + names - 1 do", "for i = 1, 0 do", sim.TokensRise},
 		{"the queue", "", "local ticket = queuedAhead(name, op, room)", "local ticket", sim.NoStarving},
 		{"the mark of a revoked owner", "", "then return IS_REVOKED end", "then end", sim.Revocation},
 		{"the minimum hold", "", "if held and op.ttl ~= '0' then", "if false then", sim.HoldLimits},

@@ -63,7 +63,7 @@ func Failure(err error) Reply { return Reply{Outcome: Failed, Detail: &Detail{Er
 
 var errGarbled = errors.New("the reply is not in the expected form")
 
-// The codes of lua/6-lease.lua.
+// The codes of lua/lease.lua.
 const (
 	codeNoVote  = -1
 	codeCarried = -2

@@ -3,7 +3,7 @@ package node
 import (
 	"context"
 	"embed"
-	"io/fs"
+	"regexp"
 	"strings"
 	"sync"
 
@@ -19,13 +19,18 @@ const Reserved = "redlock:"
 type script struct{ source, hash string }
 
 var batchScript = sync.OnceValue(func() script {
-	var source strings.Builder
-	names, _ := fs.Glob(luaFiles, "lua/*.lua") // embedded files cannot fail
-	for _, name := range names {
-		text, _ := luaFiles.ReadFile(name)
-		source.Write(text)
+	read := func(name string) string {
+		text, err := luaFiles.ReadFile("lua/" + name)
+		if err != nil {
+			panic(err) // the files are embedded
+		}
+		return string(text)
 	}
-	return script{source.String(), redis.NewScript(source.String()).Hash()}
+	const include = "--#include "
+	source := regexp.MustCompile(include+`\S+`).ReplaceAllStringFunc(read("batch.lua"), func(line string) string {
+		return read(strings.TrimPrefix(line, include))
+	})
+	return script{source, redis.NewScript(source).Hash()}
 })
 
 // The positions in a batch's command that depend on how it is sent.

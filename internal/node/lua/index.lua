@@ -1,10 +1,13 @@
 -- The index holds all that does not fit in a name's own key, as entries with
 -- an expiry each. INDEX sorts them by name and entry, EXPIRY by their time,
--- and BUSY counts them by name so that other names never look here.
+-- and BUSY counts them by name so that other names never look here. The
+-- empty name is no lock's, and is not counted.
 --
 -- An entry's first letter is its kind. Every entry sorts below END.
 
 local END = '~'
+
+local function millis() return math.floor(micros() / 1000) end
 
 local function member(name, entry) return format('%04d', #name) .. name .. entry end
 
@@ -12,7 +15,7 @@ local function add(name, entry, ttl)
   local m = member(name, entry)
   if call('ZADD', EXPIRY, digits(millis() + tonumber(ttl) + 1), m) == 1 then
     call('ZADD', INDEX, '0', m)
-    call('HINCRBY', BUSY, name, '1')
+    if name ~= '' then call('HINCRBY', BUSY, name, '1') end
     busy[name] = true
   end
 end
@@ -21,7 +24,7 @@ local function remove(name, entry)
   local m = member(name, entry)
   if call('ZREM', EXPIRY, m) == 1 then
     call('ZREM', INDEX, m)
-    if call('HINCRBY', BUSY, name, '-1') <= 0 then
+    if name ~= '' and call('HINCRBY', BUSY, name, '-1') <= 0 then
       call('HDEL', BUSY, name)
       busy[name] = nil
     end

@@ -1,10 +1,8 @@
--- The batch: admit the node, then run each operation by itself, so that a bad
--- name fails no other.
+-- Runs each operation by itself, so that a bad name fails no other.
 
 local verbs = {
   acquire = acquire, confirm = keep, renew = keep, plant = keep, release = release,
-  leave = leave, revoke = revoke, inspect = inspect,
-  probe = probe, withdraw = withdraw, rights = rights, found = found, retime = retime,
+  leave = leave, revoke = revoke, inspect = inspect, probe = probe, withdraw = withdraw, rights = rights,
 }
 
 -- Most operations of a batch share a few specs.
@@ -20,14 +18,15 @@ local function parseSpec(text)
   return specs[text]
 end
 
-local replies = { admit(load()) }
-local k, a, n = FIRST_NAME, 3, 1
-while ARGV[a] do
-  local op = specs[ARGV[a]] or parseSpec(ARGV[a])
-  local ok, reply = pcall(verbs[op.verb], op, k, ARGV[a + 1], a + 2)
-  n = n + 1
-  replies[n] = ok and reply or { 'error', type(reply) == 'table' and reply.err or tostring(reply) }
-  k, a = k + op.names, a + 2 + op.names
+local function run(op, k, v, c)
+  for i = k, k + op.names - 1 do
+    if value[KEYS[i]] == nil then value[KEYS[i]] = call('EXISTS', KEYS[i]) == 1 and OTHER_TYPE end
+  end
+  return (verbs[op.verb] or node.verbs[op.verb])(op, k, v, c)
 end
-deleteDropped()
-return replies
+
+return function(spec, k, v, c)
+  local op = specs[spec] or parseSpec(spec)
+  local ok, reply = pcall(run, op, k, v, c)
+  return ok and reply or { 'error', type(reply) == 'table' and reply.err or tostring(reply) }, op.names
+end

@@ -1,11 +1,10 @@
 -- Admission: a node that may have forgotten a promise does not vote.
 
-local VOTING, QUARANTINED = 'voting', 'quarantined'
-local standing = VOTING
-local base    -- no counter gives a value at or below this
-local mark    -- the marker's fields, if this batch checked the node
-local client  -- the client's settings, likewise
-local facts = '' -- the INFO text that the check read
+local mark       -- the marker's fields
+local facts = '' -- the INFO text
+local client = {}
+client.mode, client.maxTTL, client.quarantine, client.nonce, client.lastID, client.lastSeen =
+  match(ARGV[2], '^(%S+) (%S+) (%S+) (%S+) (%S+) (%S+)$')
 
 local function fact(name)
   local _, colon = string.find(facts, '\n' .. name .. ':', 1, true)
@@ -59,10 +58,10 @@ end
 local function clearIndex() call('DEL', INDEX, EXPIRY, BUSY) end
 
 -- Returns the node's standing, and a detail for some of them.
-local function check(marker)
+local function check()
   if client.mode == 'plain' then
-    if call('EXISTS', INDEX, EXPIRY, BUSY) % 3 ~= 0 then clearIndex() end
-    return VOTING
+    if call('EXISTS', INDEX, EXPIRY) == 1 then clearIndex() end
+    return 'voting'
   end
 
   local server = redis.pcall('INFO', 'server')
@@ -84,30 +83,13 @@ local function check(marker)
     clearIndex()
     quarantine(reason, client.quarantine)
   end
-  return mark.ends <= micros() and VOTING or QUARANTINED
-end
-
--- Returns 0 if the node still has the marker that the client trusts, and
--- otherwise what a full check found.
-local function admit(marker)
-  if marker == ARGV[1] and marker ~= '' then
-    base = tonumber(sub(marker, 3, 18))
-    return 0
-  end
-  client = {}
-  client.mode, client.maxTTL, client.quarantine, client.nonce, client.lastID, client.lastSeen =
-    match(ARGV[2], '^(%S+) (%S+) (%S+) (%S+) (%S+) (%S+)$')
-  local detail
-  standing, detail = check(marker)
-  base = mark and mark.base
-  local exposed = (tonumber(fact('connected_slaves')) or 0) > 0 or fact('maxmemory_policy') ~= 'noeviction'
-  return { standing, detail or '', mark and markerText() or '', micros(), fact('run_id'), exposed and 1 or 0 }
+  return mark.ends <= micros() and 'voting' or 'quarantined'
 end
 
 -- Ends the quarantine of the marker that the founder read.
 local function found(_, _, text)
   local id, commonBase = match(text, '^(%S+) (%d+)$')
-  if standing == QUARANTINED and mark.id == id then
+  if node.standing == 'quarantined' and mark.id == id then
     mark.base, mark.ends, mark.reason = tonumber(commonBase), micros(), 'founded'
     saveMarker()
   end
@@ -117,7 +99,7 @@ end
 -- Gives the node the client's MaxTTL. A lower one waits for the leases of the
 -- old one to end, unless the operator says that there are none.
 local function retime(_, _, word)
-  if standing ~= 'maxttl' then return 0 end
+  if node.standing ~= 'maxttl' then return 0 end
   local old = tonumber(mark.maxTTL)
   if old > tonumber(client.maxTTL) and word == '' then
     quarantine('maxttl', math.max(old + math.ceil(old / 100) + 2, math.ceil((mark.ends - micros()) / 1000)))
@@ -127,3 +109,8 @@ local function retime(_, _, word)
   end
   return 0
 end
+
+local standing, detail = check()
+node.standing, node.base, node.facts, node.verbs = standing, mark and mark.base, facts, { found = found, retime = retime }
+local exposed = (tonumber(fact('connected_slaves')) or 0) > 0 or fact('maxmemory_policy') ~= 'noeviction'
+return { standing, detail or '', mark and markerText() or '', micros(), fact('run_id'), exposed and 1 or 0 }

@@ -9,7 +9,7 @@ local function living(name, prefix)
 end
 
 local function inspect(op, k)
-  if standing ~= VOTING and standing ~= QUARANTINED then return NO_VOTE end
+  if not voting and not quarantined then return NO_VOTE end
   local name, v = KEYS[k], value[KEYS[k]]
   if op.life then add(name, op.ticket, op.life) end
 
@@ -48,13 +48,13 @@ local function rosters()
 end
 
 local function probe(op, _, entry)
-  if op.life and (standing == VOTING or standing == QUARANTINED) then
+  if op.life and (voting or quarantined) then
     -- A full node must still answer.
     pcall(sweep)
     pcall(add, '', ROSTER .. entry, op.life)
   end
-  local evidence = standing == QUARANTINED and facts ~= '' and redis.pcall('INFO', 'commandstats')
-  return { 'probe', rosters(), facts .. (type(evidence) == 'string' and evidence or '') }
+  local evidence = quarantined and node.facts ~= '' and redis.pcall('INFO', 'commandstats')
+  return { 'probe', rosters(), node.facts .. (type(evidence) == 'string' and evidence or '') }
 end
 
 local function withdraw(_, _, entry)

@@ -3,23 +3,10 @@
 -- replies with a token, one of these codes, or a table that starts with a word.
 
 local OK, NO_VOTE, CARRIED, ABSENT, TAKEN, IS_REVOKED = 0, -1, -2, -3, -4, -5
+local voting, quarantined = node.standing == 'voting', node.standing == 'quarantined'
 
 local function lift(counter, token)
   if token > (tonumber(call('HGET', COUNTERS, counter)) or 0) then call('HSET', COUNTERS, counter, digits(token)) end
-end
-
--- Takes one value from all the operation's counters.
-local function nextToken(op, c)
-  local token = call('HINCRBY', COUNTERS, ARGV[c], '1')
-  local floor = base or token == 1 and micros() or 0 -- without a marker, a new counter starts at the clock
-  if op.names == 1 and token > floor then return token end
-  token = math.max(token, floor + 1)
-  for i = c + 1, c + op.names - 1 do
-    token = math.max(token, (tonumber(call('HGET', COUNTERS, ARGV[i])) or 0) + 1)
-  end
-  local text = digits(token)
-  for i = c, c + op.names - 1 do call('HSET', COUNTERS, ARGV[i], text) end
-  return token
 end
 
 local function heldBy(name, op, v)
@@ -49,7 +36,7 @@ local function obstacle(name, op, owner)
 end
 
 local function acquire(op, k, head, c)
-  if standing ~= VOTING then return NO_VOTE end
+  if not voting then return NO_VOTE end
   local lastName = k + op.names - 1
   local refusal
   for i = k, lastName do
@@ -70,7 +57,7 @@ local function acquire(op, k, head, c)
     local _, earlier = own(KEYS[k], op, ownerOf(head))
     slot = earlier or freeSlot(KEYS[k], op)
   end
-  local token = op.group == SHARED and 0 or nextToken(op, c)
+  local token = op.group == SHARED and 0 or nextToken(c, op.names)
   local v = head .. format('%016d', token)
   for i = k, lastName do
     occupy(KEYS[i], op, v, slot)
@@ -82,8 +69,8 @@ end
 -- Confirm, renew and plant all write the lease's final value. They differ in
 -- what the node must hold already.
 local function keep(op, k, v, c)
-  local carrying = standing == QUARANTINED and op.verb ~= 'confirm'
-  if standing ~= VOTING and not carrying then return NO_VOTE end
+  local carrying = quarantined and op.verb ~= 'confirm'
+  if not voting and not carrying then return NO_VOTE end
   local owner, token, changed = ownerOf(v), tokenOf(v), false
   for i = k, k + op.names - 1 do
     local name = KEYS[i]
@@ -129,7 +116,7 @@ local function release(op, k, v, c)
 end
 
 local function revoke(op, k, owner)
-  if standing ~= VOTING and standing ~= QUARANTINED then return NO_VOTE end
+  if not voting and not quarantined then return NO_VOTE end
   add(KEYS[k], REVOKED .. owner, op.ttl)
   tellWatchers(KEYS[k])
   return OK

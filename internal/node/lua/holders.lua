@@ -5,7 +5,13 @@
 -- A holder's value starts with its owner and ends with its token.
 
 local OWNER_TAG, GROUP_TAG, SHARED = 'rl1:', 'rl1*', 'rl1*-1'
+local OTHER_TYPE = 'rl1?' -- stands for the value of a key that is no string
 local HOLDER, SEAT, REVOKED = 'h', 's', 'x'
+
+local function put(name, v, ttl)
+  call('SET', name, v, 'PX', ttl)
+  value[name] = v
+end
 
 local function ownerOf(v) return sub(v, 1, 26) end
 local function tokenOf(v) return tonumber(sub(v, -16), 10) end
