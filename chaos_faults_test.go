@@ -90,7 +90,7 @@ func (s *simulation) rollBackNodes(age time.Duration) {
 		data := n.Snapshot()
 		s.world.After(age, func() {
 			s.loseData(n, "restarts from a snapshot of "+age.String()+" ago")
-			n.Start(data)
+			pick(s.random, n.Start, n.StartBehindProxy)(data)
 		})
 	}
 }

@@ -29,7 +29,7 @@ func script(t *testing.T, steps func(s scenario)) {
 	synctest.Test(t, func(t *testing.T) {
 		config := setup{nodes: 5, clients: 1, names: 1, ttl: scenarioTTL, maxTTL: scenarioTTL, delay: time.Millisecond}
 		s := scenario{simulation: newSimulation(1, config, nil), t: t, mock: clock.NewMock()}
-		s.rival, s.holder = s.members[0], s.addClient("H", s.mock)
+		s.rival, s.holder = s.members[0], s.addClient("H", redlock.WithClock(s.mock))
 		s.awaitWorkers("in New")
 		steps(s)
 		s.pass(2 * patrolPeriod)
@@ -141,4 +141,28 @@ func TestChaosEvictingOneKeyOfTheIndexLeavesNothingBehind(t *testing.T) {
 			}
 		})
 	}
+}
+
+// A client learns of a restart from its script being gone, so no client that
+// leaves the old marker in place may load that script.
+func TestChaosRestartIsSeenAfterAnotherClientLoadedTheScript(t *testing.T) {
+	script(t, func(s scenario) {
+		var snapshots []sim.Snapshot
+		for _, n := range s.world.Nodes {
+			snapshots = append(snapshots, n.Snapshot())
+		}
+		s.pass(200 * time.Millisecond)
+		lease := s.take(s.holder)
+		_, _ = s.try(s.rival) // it now trusts the markers
+		for i, n := range s.world.Nodes {
+			n.StartBehindProxy(snapshots[i])
+		}
+		s.addClient("P", redlock.WithPlainRedlock())
+		s.awaitWorkers("in New")
+		s.pass(10 * time.Millisecond)
+		if _, err := s.try(s.rival); !errors.Is(err, redlock.ErrNoQuorum) {
+			s.t.Errorf("beside a valid lease the rival got %v", err)
+		}
+		_ = s.release(s.holder, lease)
+	})
 }

@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/benbjohnson/clock"
 	"github.com/redis/go-redis/v9"
 
 	"github.com/redlock/redlock"
@@ -83,7 +82,7 @@ func newSimulation(seed uint64, config setup, rewrite func(string) string) *simu
 		n.Start(nil)
 	}
 	for i := range s.clients {
-		c := s.addClient(string(rune('A'+i)), nil)
+		c := s.addClient(string(rune('A'+i)))
 		for j := range s.workersEach {
 			s.addWorker(c, fmt.Sprint(c.Name, j+1))
 		}
@@ -101,8 +100,8 @@ func (s *simulation) clockRate(worst float64) float64 {
 	return 1 + 0.005*(2*s.random.Float64()-1)
 }
 
-// addClient starts a process with a Locker, on its own clock unless mock is given.
-func (s *simulation) addClient(name string, mock clock.Clock) *client {
+// addClient starts a process with a Locker.
+func (s *simulation) addClient(name string, more ...redlock.Option) *client {
 	c := &client{Process: s.world.AddProcess(name)}
 	c.Clock.Rate, c.Clock.Offset = s.clockRate(-1), upTo(s.random, 2*time.Hour)-time.Hour
 	for _, link := range c.Links {
@@ -111,9 +110,7 @@ func (s *simulation) addClient(name string, mock clock.Clock) *client {
 	var seed [32]byte
 	copy(seed[:], fmt.Sprint(s.seed, name))
 	opts := []redlock.Option{redlock.WithMaxTTL(s.maxTTL), redlock.WithClock(c.Timers()), redlock.WithSimulation(seed, name, c.Step)}
-	if mock != nil {
-		opts = append(opts, redlock.WithClock(mock))
-	}
+	opts = append(opts, more...)
 	if s.world.Now() == 0 {
 		opts = append(opts, redlock.WithNewNodes()) // all first clients found the nodes together
 	}
@@ -176,7 +173,7 @@ func (s *simulation) finish() outcome {
 	// Entries whose removal was lost expire, and the next client clears them away.
 	s.world.Run(s.maxTTL + 2*patrolPeriod)
 	if slices.ContainsFunc(s.world.Nodes, func(n *sim.Node) bool { return len(n.Keys()) > 2 }) {
-		last := s.addWorker(s.addClient("Z", nil), "Z1")
+		last := s.addWorker(s.addClient("Z"), "Z1")
 		s.awaitWorkers("in New")
 		s.spawn(last.client, func() {
 			if err := last.takeTurn(); err != nil {

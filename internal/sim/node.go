@@ -46,6 +46,20 @@ func (n *Node) Start(data Snapshot) {
 	}
 }
 
+// StartBehindProxy is like Start, but the clients' connections stay open and
+// lead to the new process.
+func (n *Node) StartBehindProxy(data Snapshot) {
+	var sessions []*session
+	if n.Up() {
+		sessions, n.server.sessions = n.server.sessions, nil
+	}
+	n.Start(data)
+	n.server.sessions = sessions
+	for _, s := range sessions {
+		s.conn.server = n.server
+	}
+}
+
 // Crash ends the process, if there is one, and resets its connections.
 func (n *Node) Crash() {
 	if n.server == nil {
