@@ -1,0 +1,106 @@
+package main
+
+import (
+	"errors"
+	"math"
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// isPadding matches white space and what cannot be seen, such as a byte order mark.
+func isPadding(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) }
+
+// unwrap takes off the padding and quotes that a pasted value comes in.
+func unwrap(text string) string {
+	return strings.TrimFunc(text, func(r rune) bool { return isPadding(r) || unicode.Is(unicode.Quotation_Mark, r) || r == '`' })
+}
+
+// splitNodes returns the addresses in a list as people type or paste it.
+func splitNodes(list string) ([]string, error) {
+	list = unwrap(list)
+	if strings.HasPrefix(list, "[") && strings.HasSuffix(list, "]") { // an array of JSON or YAML
+		list = list[1 : len(list)-1]
+	}
+	var nodes []string
+	for _, field := range strings.FieldsFunc(list, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(",;，；、", r) }) {
+		if field = unwrap(field); field != "" {
+			nodes = append(nodes, field)
+		}
+	}
+	// The first half of a password would pass for a host and port, and be shown.
+	for i, node := range nodes {
+		if i > 0 && strings.Contains(node, "@") && !strings.Contains(node, "://") && !strings.Contains(nodes[i-1], "@") {
+			return nil, usagef("a password in the list of nodes seems to hold a comma, semicolon or space; " +
+				"write those as %%2C, %%3B and %%20, and start each node that has a password with redis://")
+		}
+	}
+	return nodes, nil
+}
+
+// checkUnquotedNodes refuses --nodes A B C, which would take B and C for names
+// and lock them on A alone.
+func checkUnquotedNodes(args []string) error {
+	if dash := slices.Index(args, "--"); dash >= 0 {
+		args = args[:dash]
+	}
+	for i, arg := range args {
+		list, joined := strings.CutPrefix(arg, "--nodes=")
+		rest := args[i+1:]
+		if arg == "--nodes" && len(rest) > 0 {
+			list, rest = rest[0], rest[1:]
+		} else if !joined {
+			continue
+		}
+		if len(rest) > 0 && continuesList(list, rest[0]) {
+			return usagef("the argument after --nodes looks like another node; quote the list or join it with commas, " +
+				"or if that is the lock's name, put it before --nodes")
+		}
+	}
+	return nil
+}
+
+func continuesList(list, word string) bool {
+	word = strings.TrimRight(word, ",;")
+	if regexp.MustCompile(`^(?i)(rediss?|valkeys?|unix)://|^[^-].*@.*:\d+$|^:.*@`).MatchString(word) {
+		return true
+	}
+	host, port, err := net.SplitHostPort(word)
+	if _, notNumber := strconv.ParseUint(port, 10, 16); err != nil || notNumber != nil || strings.HasPrefix(word, "-") {
+		return false
+	}
+	return strings.HasSuffix(list, ",") || strings.Contains(list, ":"+port) || strings.Contains(list, host+":") ||
+		host == "localhost" || strings.ContainsAny(host, ".:")
+}
+
+// A duration is a flag of seconds, as in flock(1), or with a unit.
+type duration struct {
+	time.Duration
+	given bool
+}
+
+func (d *duration) Type() string { return "duration" }
+
+func (d *duration) String() string {
+	if !d.given {
+		return ""
+	}
+	return d.Duration.String()
+}
+
+func (d *duration) Set(text string) error {
+	text = strings.ToLower(unwrap(text))
+	if seconds, err := strconv.ParseFloat(text, 64); err == nil && !math.IsInf(seconds, 0) {
+		text = strconv.FormatFloat(seconds, 'f', -1, 64) + "s"
+	}
+	value, err := time.ParseDuration(text)
+	if err != nil || value < 0 {
+		return errors.New("give seconds, such as 1.5, or a duration, such as 500ms, 90s or 1h30m")
+	}
+	d.Duration, d.given = value, true
+	return nil
+}

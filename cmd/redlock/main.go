@@ -1,0 +1,69 @@
+// Command redlock runs commands under a lock on a majority of Redis nodes, and
+// inspects those nodes. See docs/command.md, or run redlock --help.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/spf13/cobra"
+
+	"github.com/redlock/redlock/cmd/redlock/internal/supervise"
+)
+
+func main() {
+	if len(os.Args) > 1 && os.Args[1] == supervise.WatchdogArg {
+		os.Exit(conclude(supervise.Watchdog(os.Args[2:])))
+	}
+	logging.Disable() // every failure of a node is reported in our own words
+	os.Exit(conclude(execute(os.Args[1:])))
+}
+
+func execute(args []string) error {
+	if err := checkUnquotedNodes(args); err != nil {
+		return err
+	}
+	started := false
+	root := newRoot()
+	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
+	root.SetArgs(args)
+	cmd, err := root.ExecuteContextC(context.Background())
+	if _, ours := errors.AsType[*exit](err); err != nil && !started && !ours {
+		return usagef("%s; see %s --help", hideCredentials(err.Error()), cmd.CommandPath())
+	}
+	return err
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "redlock",
+		Short: "Locks across machines, on a majority of independent Redis nodes",
+		Long: `Locks across machines, on a majority of independent Redis nodes.
+
+Give the nodes with --nodes or REDLOCK_NODES. To try it without any, run
+"redlock demo", or start some with "redlock dev".`,
+		Example: `  export REDLOCK_NODES=redis://a:6379,redis://b:6379,redis://c:6379
+  redlock doctor
+  redlock run deploy -- ./deploy.sh
+  redlock status deploy`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	var c cluster
+	c.addFlags(root.PersistentFlags())
+	root.AddCommand(newRun(&c), newLead(&c), newStatus(&c), newRevoke(&c), newDoctor(&c), newInit(&c), newDev())
+	return root
+}
+
+func version() string {
+	info, ok := debug.ReadBuildInfo()
+	if !ok {
+		return "unknown"
+	}
+	return fmt.Sprintf("%s (%s)", info.Main.Version, info.GoVersion)
+}

@@ -1,0 +1,177 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/redlock/redlock"
+	"github.com/redlock/redlock/cmd/redlock/internal/supervise"
+)
+
+type runner struct {
+	session
+	nonblock, shared, exclusive bool
+	wait, minHold, maxHold      duration
+	conflictStatus, limit       int
+	lockOptions                 []redlock.LockOption
+}
+
+func newRun(c *cluster) *cobra.Command {
+	r := &runner{session: session{cluster: c}}
+	cmd := &cobra.Command{
+		Use:   "run [flags] NAME... -- COMMAND...",
+		Short: "Run a command under a lock",
+		Long: `Wait for the lock, run the command with no shell between, and release the lock.
+
+The command gets REDLOCK_NAME and REDLOCK_TOKEN. If the lease is being lost, the
+command and its children get SIGTERM and then SIGKILL, and are dead before anyone
+else can be granted. Children that it leaves behind are ended too.
+
+Exit status: the command's own; 1 or -E if the lock is held; 64 for wrong usage;
+69 without a quorum; 75 if the lease was lost; 77 if the nodes deny access.`,
+		Example: `  redlock run deploy -- ./deploy.sh                  # wait for a turn
+  redlock run -w 30 deploy -- ./deploy.sh            # for 30 seconds at most
+  redlock run -E 0 --min-hold 50s report -- ./report # one run, of many hosts' cron
+  redlock run -s schema -- ./backup.sh               # beside other readers
+  redlock run --limit 3 builds -- make               # three at a time
+  redlock run db cache -- ./migrate.sh               # both names or neither`,
+		RunE: r.run,
+	}
+	flags := cmd.Flags()
+	flags.BoolVarP(&r.nonblock, "nonblock", "n", false, "fail if the lock is held; a quarantine of the nodes is still waited out")
+	flags.VarP(&r.wait, "wait", "w", "fail after this many seconds, or this duration")
+	flags.IntVarP(&r.conflictStatus, "conflict-exit-code", "E", 1, "the exit `status` when the lock is held; 0 also drops the message")
+	flags.BoolVarP(&r.shared, "shared", "s", false, "take the lock beside other shared holders, with no token")
+	flags.BoolVarP(&r.exclusive, "exclusive", "x", false, "take the lock alone, which is the default")
+	flags.IntVar(&r.limit, "limit", 0, "take one of `K` slots, as a semaphore; the command gets REDLOCK_SLOT")
+	flags.Var(&r.minHold, "min-hold", "keep the lock at least this long, so that a short job runs once; implies -n")
+	flags.Var(&r.maxHold, "max-hold", "stop the command when it has run this long")
+	r.addFlags(flags)
+	return cmd
+}
+
+func (r *runner) checkFlags(cmd *cobra.Command) error {
+	r.nonblock = r.nonblock || r.minHold.Duration > 0 || r.wait.given && r.wait.Duration == 0
+	switch {
+	case r.conflictStatus < 0 || r.conflictStatus > 255:
+		return usagef("-E takes an exit status from 0 to 255, not %d", r.conflictStatus)
+	case r.nonblock && r.wait.Duration > 0:
+		return usagef("-n and --min-hold never wait for a holder, so they do not go with -w; leave one out")
+	case r.exclusive && (r.shared || r.limit > 1):
+		return usagef("-x does not go with -s or --limit; leave one out")
+	}
+	r.lockOptions = []redlock.LockOption{
+		redlock.WithTTL(r.ttl.Duration), redlock.WithGrace(r.grace.Duration), redlock.WithLabel(r.label),
+		redlock.WithMinHold(r.minHold.Duration), redlock.WithMaxHold(r.maxHold.Duration), redlock.WithNames(r.names[1:]...),
+	}
+	if r.shared {
+		r.lockOptions = append(r.lockOptions, redlock.WithShared())
+	}
+	if cmd.Flags().Changed("limit") {
+		r.lockOptions = append(r.lockOptions, redlock.WithLimit(r.limit))
+	}
+	return nil
+}
+
+func (r *runner) run(cmd *cobra.Command, args []string) error {
+	if err := r.begin(cmd, args); err != nil {
+		return err
+	}
+	if err := r.checkFlags(cmd); err != nil {
+		return err
+	}
+	job, err := supervise.Prepare()
+	if err != nil {
+		return err
+	}
+	defer job.Close()
+	giveUpAt := time.Now().Add(r.wait.Duration)
+	if r.locker, err = r.open(cmd.Context()); err != nil {
+		return err
+	}
+	defer r.locker.Close()
+
+	var lease *redlock.Lease
+	sig, err := r.interruptible(cmd.Context(), func(ctx context.Context) (err error) {
+		lease, err = r.acquire(ctx, giveUpAt)
+		return err
+	})
+	switch {
+	case sig != nil:
+		if lease != nil {
+			_ = lease.Release() // it expires in any case
+		}
+		return &exit{status: supervise.SignalStatus(sig)}
+	case errors.Is(err, redlock.ErrHeld) && r.conflictStatus == 0:
+		return nil
+	case errors.Is(err, redlock.ErrHeld):
+		return &exit{r.conflictStatus, err}
+	case err != nil:
+		return err
+	}
+
+	slot := ""
+	if r.limit > 0 {
+		slot = fmt.Sprint(lease.Slot())
+	}
+	result, err := r.work(job, lease, "REDLOCK_SLOT="+slot)
+	switch {
+	case err != nil:
+		return err
+	case result.Lost:
+		return &exit{status: exitLost}
+	}
+	return &exit{status: result.Status}
+}
+
+func (r *runner) acquire(ctx context.Context, giveUpAt time.Time) (*redlock.Lease, error) {
+	lease, err := r.try(ctx, giveUpAt)
+	worthWaiting := errors.Is(err, redlock.ErrHeld) || r.wait.given && statusOf(err) == exitNoQuorum
+	if r.nonblock || !worthWaiting || r.wait.given && time.Now().After(giveUpAt) {
+		return lease, err
+	}
+	if r.wait.given {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, giveUpAt)
+		defer cancel()
+	}
+	defer r.narrate(ctx, term.IsTerminal(int(os.Stderr.Fd())))()
+	began := time.Now()
+	lease, later := r.locker.Acquire(ctx, r.names[0], r.lockOptions...)
+	_, refused := errors.AsType[*redlock.QuorumError](later)
+	if errors.Is(later, context.DeadlineExceeded) && (!refused || time.Since(began) < pollEvery) {
+		return nil, err // the time ran out before the nodes could say anything new
+	}
+	return lease, later
+}
+
+// try asks once for the lock, or again and again while only a quarantine is in
+// the way: a reboot of the nodes must not skip a scheduled job.
+func (r *runner) try(ctx context.Context, giveUpAt time.Time) (*redlock.Lease, error) {
+	for told := false; ; told = true {
+		lease, err := r.locker.TryAcquire(ctx, r.names[0], r.lockOptions...)
+		refusal, ok := errors.AsType[*redlock.QuorumError](err)
+		if !ok || !errors.Is(err, redlock.ErrNoQuorum) {
+			return lease, err
+		}
+		left := tallyOf(refusal.Nodes).quarantine()
+		if left == 0 {
+			return nil, err
+		}
+		if !told {
+			sayf("%s", quarantineNews(left, err))
+			if r.wait.Duration == 0 { // nodes that keep losing data would never be waited out
+				giveUpAt = time.Now().Add(left + 2*r.maxTTL.Duration)
+			}
+		}
+		if time.Now().After(giveUpAt) || !sleep(ctx, min(left, pollEvery, time.Until(giveUpAt))) {
+			return nil, err
+		}
+	}
+}

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/redlock/redlock"
+	"github.com/redlock/redlock/cmd/redlock/internal/supervise"
+)
+
+// A session is what run and lead share: a command, and the leases it runs under.
+type session struct {
+	*cluster
+	ttl, grace duration
+	label      string
+
+	names, command []string
+	signals        chan os.Signal
+	locker         *redlock.Locker
+}
+
+func (s *session) addFlags(flags *pflag.FlagSet) {
+	host, _ := os.Hostname() // the label is only for people
+	flags.Var(&s.ttl, "ttl", "how long the lock outlives a holder that dies, by default 30s; it need not cover the work")
+	flags.Var(&s.grace, "grace", "how long before the lease ends the command gets SIGTERM, by default a tenth of the TTL")
+	flags.StringVar(&s.label, "label", "", "the `text` that others see of this holder, by default host:pid")
+	s.label = fmt.Sprintf("%s:%d", host, os.Getpid())
+}
+
+// begin checks the arguments and starts to catch signals.
+func (s *session) begin(cmd *cobra.Command, args []string) error {
+	dash := cmd.ArgsLenAtDash()
+	if dash < 1 || dash == len(args) {
+		return usagef("give a name, then --, then the command, as in: %s backup -- ./backup.sh", cmd.CommandPath())
+	}
+	s.names, s.command = args[:dash], args[dash:]
+	if err := s.resolve(); err != nil {
+		return err
+	}
+	if !s.ttl.given {
+		s.ttl.Duration = min(defaultTTL, s.maxTTL.Duration)
+	}
+	if s.ttl.Duration < 2*supervise.MinGrace {
+		return usagef("a TTL of %v leaves no time to stop a command; give at least %v", s.ttl.Duration, 2*supervise.MinGrace)
+	}
+	if !s.grace.given {
+		s.grace.Duration = s.ttl.Duration / 10
+	}
+	s.grace.Duration = max(s.grace.Duration, supervise.MinGrace)
+
+	s.signals = make(chan os.Signal, 16)
+	supervise.Notify(s.signals)
+	return nil
+}
+
+// interruptible calls wait with a context that a signal can end, and returns
+// that signal if one did.
+func (s *session) interruptible(ctx context.Context, wait func(context.Context) error) (os.Signal, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	done := make(chan error)
+	go func() { done <- wait(ctx) }()
+	for {
+		select {
+		case err := <-done:
+			return nil, err
+		case sig := <-s.signals:
+			if supervise.Ends(sig) {
+				cancel()
+				return sig, <-done
+			}
+			supervise.Idle(sig)
+		}
+	}
+}
+
+// work runs the command under the lease, and releases that.
+func (s *session) work(job *supervise.Job, lease *redlock.Lease, env ...string) (supervise.Result, error) {
+	token := "" // a shared lease has none, and an outer redlock's must not show through
+	if lease.Token() != 0 {
+		token = fmt.Sprint(lease.Token())
+	}
+	env = append(env, "REDLOCK_NAME="+lease.Fence().Name, "REDLOCK_TOKEN="+token)
+	result, err := job.Run(lease, supervise.Command{Args: s.command, Env: env, Grace: s.grace.Duration}, s.signals)
+	if err != nil {
+		return result, err
+	}
+	released := lease.Release()
+	switch {
+	case result.Problem != "":
+		sayf("%s", result.Problem)
+	case result.Lost && errors.Is(released, redlock.ErrLost):
+		sayf("%v; the command under %s was stopped", released, show(s.names[0]))
+	case result.Lost:
+		sayf("%v: it was not renewed in time; the command under %s was stopped", redlock.ErrLost, show(s.names[0]))
+	case errors.Is(released, redlock.ErrNoQuorum):
+		sayf("too few nodes confirmed the release; %s is free after %v at the latest", show(s.names[0]), s.ttl.Duration)
+	}
+	return result, nil
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
