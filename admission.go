@@ -124,8 +124,20 @@ func (l *Locker) join(ctx context.Context) error {
 	for _, n := range l.nodes {
 		n.SetMode(node.Mark)
 	}
+	probes = l.admit(ctx, probes)
+	// The word counts only now, so slow nodes get more than one chance.
+	for range 3 {
+		if l.cfg.newNodes && voters(probes) == 0 && slices.ContainsFunc(probes, silent) && ctx.Err() == nil {
+			probes = l.admit(ctx, l.probe(ctx, untilAdmitted))
+		}
+	}
+	return l.unfit(ctx, probes)
+}
+
+// admit marks the nodes that need it, founds them if it may, and returns the latest probes.
+func (l *Locker) admit(ctx context.Context, probes []node.Reply) []node.Reply {
 	again := untilAll
-	if takeCensus(probes)[node.Pending] > 0 {
+	if slices.ContainsFunc(probes, silent) {
 		again = untilAdmitted
 	}
 	if slices.ContainsFunc(probes, func(r node.Reply) bool { return errors.Is(r.Err(), node.ErrUnmarked) }) {
@@ -137,8 +149,10 @@ func (l *Locker) join(ctx context.Context) error {
 	for pause := firstPause; pause < time.Second && foundingUnderWay(probes) && l.sleep(ctx, pause, nil) == nil; pause *= 2 {
 		probes = l.probe(ctx, again)
 	}
-	return l.unfit(ctx, probes)
+	return probes
 }
+
+func silent(r node.Reply) bool { return r.Outcome == node.Pending || errors.Is(r.Err(), node.ErrSilent) }
 
 func untilAll([]node.Reply) hearing { return listen }
 
@@ -213,7 +227,8 @@ func (l *Locker) found(ctx context.Context, probes []node.Reply, word bool) bool
 	r := &round{judge: untilAll, changed: make(chan struct{}, 1), replies: make([]node.Reply, len(l.nodes))}
 	now := l.clock.Now()
 	for i, n := range l.nodes {
-		op := &node.Op{Value: fmt.Sprintf("%s %d", probes[i].Detail.State.ID, base), Start: now, Deadline: now.Add(voteTimeout), Sink: r}
+		op := &node.Op{Value: fmt.Sprintf("%s %d", probes[i].Detail.State.ID, base), Start: now, Sink: r}
+		op.Deadline = now.Add(l.cfg.maxTTL + voteTimeout) // late is safe, since it names the marker
 		op.SetSpec(node.Spec{Verb: node.Found})
 		if err := n.Submit(op); err != nil {
 			r.Hear(i, node.Failure(err))
