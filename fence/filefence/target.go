@@ -1,0 +1,155 @@
+package filefence
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/redlock/redlock"
+	"github.com/redlock/redlock/fence/internal/mark"
+)
+
+const (
+	sidecar    = ".redlock-fence"
+	stagingDir = sidecar + "/staged"
+
+	lockPoll = time.Millisecond
+	// A staged file that has not grown for this long belongs to a dead process.
+	abandonedAfter = 24 * time.Hour
+)
+
+// A target is one file, opened under one fence.
+type target struct {
+	config
+	fence redlock.Fence
+	id    string
+	path  string // as the caller gave it
+
+	dir      *os.Root // On Windows, what a Root opens can be replaced while it is open.
+	base     string
+	existing fs.FileInfo // nil if the file is missing
+}
+
+func openTarget(f redlock.Fence, path string, opts []Option) (*target, error) {
+	c, err := configure(f, opts)
+	if err != nil {
+		return nil, err
+	}
+	t := &target{config: c, fence: f, id: fmt.Sprintf("%x", mark.ID(f.Name)), path: path}
+
+	// Every path to a file must lead to the same marks.
+	t.existing, err = os.Lstat(path)
+	if err == nil && t.existing.Mode()&fs.ModeSymlink != 0 {
+		if path, err = filepath.EvalSymlinks(path); err != nil {
+			return nil, t.failed("follow the link", err)
+		}
+		t.existing, err = os.Lstat(path)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, t.failed("open", err)
+	}
+	dir, base := filepath.Split(path) // Not cleaned: that would misread link/.. as the link's own directory.
+	if base == "" || base == sidecar || t.existing != nil && !t.existing.Mode().IsRegular() {
+		return nil, fmt.Errorf("%w: %q is not the path of an ordinary file", redlock.ErrInvalid, t.path)
+	}
+	t.base = base
+	if t.dir, err = os.OpenRoot(dir + "."); err != nil {
+		return nil, t.failed("open the directory of", err)
+	}
+	if err := t.makeSidecar(); err != nil {
+		t.dir.Close()
+		return nil, t.failed("make the directory "+sidecar+" beside", err)
+	}
+	return t, nil
+}
+
+func (t *target) makeSidecar() error {
+	if _, err := t.dir.Stat(stagingDir); err == nil {
+		return nil
+	}
+	if err := t.dir.MkdirAll(stagingDir, 0o777); err != nil {
+		return err
+	}
+	return syncDir(t.dir, ".")
+}
+
+// fenced runs step under the counter's lock, after the raised mark is on disk.
+func (t *target) fenced(ctx context.Context, step func() error) error {
+	name := sidecar + "/" + strconv.Itoa(mark.Counter(t.fence.Name))
+	lock := flock.New(t.dir.Name()+string(filepath.Separator)+filepath.FromSlash(name)+".lock", flock.SetPermissions(0o666))
+	if _, err := lock.TryLockContext(ctx, lockPoll); err != nil {
+		return fmt.Errorf("wait for the lock on %s.lock: %w", name, err)
+	}
+	defer lock.Close()
+	if err := t.raise(name + ".marks"); err != nil {
+		return err
+	}
+	return step()
+}
+
+func (t *target) stagedName() string {
+	return fmt.Sprintf("%s/%s.%d.%s", stagingDir, t.id, t.fence.Token, rand.Text())
+}
+
+// sweep deletes what killed writers staged. A live writer with a lower token
+// loses its file too, but the mark refuses it before it would notice.
+func (t *target) sweep() {
+	entries, _ := fs.ReadDir(t.dir.FS(), stagingDir) // What is missed now goes with the next token.
+	for _, entry := range entries {
+		id, rest, _ := strings.Cut(entry.Name(), ".")
+		digits, _, _ := strings.Cut(rest, ".")
+		token, err := strconv.ParseInt(digits, 10, 64)
+		if err != nil {
+			continue
+		}
+		superseded := id == t.id && redlock.Token(token) < t.fence.Token
+		if info, err := entry.Info(); err == nil && (superseded || time.Since(info.ModTime()) > abandonedAfter) {
+			_ = t.dir.Remove(stagingDir + "/" + entry.Name())
+		}
+	}
+}
+
+// writeNew creates and syncs a file, with the permissions of like unless that is nil.
+func writeNew(dir *os.Root, name string, like fs.FileInfo, content io.Reader) error {
+	perm := fs.FileMode(0o666)
+	if like != nil {
+		perm = like.Mode().Perm()
+	}
+	file, err := dir.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
+	if err != nil {
+		return err
+	}
+	if like != nil {
+		keepOwner(file, like)
+		err = file.Chmod(perm) // The umask may have narrowed them.
+	}
+	if err == nil {
+		_, err = io.Copy(file, content)
+	}
+	if err == nil {
+		err = file.Sync()
+	}
+	return errors.Join(err, file.Close())
+}
+
+func syncDir(root *os.Root, name string) error {
+	if runtime.GOOS == "windows" {
+		return nil // It cannot sync a directory.
+	}
+	dir, err := root.Open(name)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}

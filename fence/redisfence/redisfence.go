@@ -1,0 +1,155 @@
+// Package redisfence runs Redis commands that a stale lock holder cannot run.
+//
+// The store keeps a mark for each name: the highest token that it has seen. One
+// script checks the mark, raises it and runs the commands, in one round trip. A
+// lower token gets [redlock.ErrStale]. Fence reads as well as writes.
+//
+// The marks live beside the data, so the server must not evict them. On a
+// Cluster each hash slot has its own marks: give keys that must agree with each
+// other one hash tag.
+package redisfence
+
+import (
+	"context"
+	"crypto/sha1"
+	_ "embed"
+	"fmt"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/redlock/redlock"
+	"github.com/redlock/redlock/fence/internal/mark"
+)
+
+//go:embed fenced.lua
+var source string
+
+// maxWords keeps a command within the 8,000 values that Lua can unpack.
+const maxWords = 7900
+
+// A Store fences commands on one server or Cluster. It is safe for concurrent use.
+type Store struct {
+	client         redis.UniversalClient
+	cluster        bool
+	script, digest string
+	key            string
+	retention      time.Duration
+}
+
+// An Option changes a setting of a [Store].
+type Option func(*Store)
+
+// WithKey names the hash that holds the marks. On a Cluster a hash tag is added
+// to it, so it may hold no braces. The default is "redlock:fence".
+func WithKey(key string) Option { return func(s *Store) { s.key = key } }
+
+// WithRetention sets how long an unused mark is kept. The default is 24 hours.
+// Keep it above the longest time for which a lease is held.
+func WithRetention(d time.Duration) Option { return func(s *Store) { s.retention = d } }
+
+// New returns a store on client, which the caller still owns. It sends nothing.
+func New(client redis.UniversalClient, opts ...Option) (*Store, error) {
+	s := &Store{client: client, script: source, key: "redlock:fence", retention: mark.DefaultRetention}
+	for _, opt := range opts {
+		opt(s)
+	}
+	switch client.(type) {
+	case nil:
+		return nil, fmt.Errorf("%w: the Redis client is nil", redlock.ErrInvalid)
+	case clusterClient:
+		// With this header Redis refuses a key outside the slot of the marks.
+		s.cluster, s.script = true, "#!lua\n"+source
+	case *redis.Ring:
+		return nil, fmt.Errorf("%w: a Ring moves keys away from their marks when a shard fails; use a Client or a ClusterClient", redlock.ErrInvalid)
+	}
+	if err := validateKey(s.key); err != nil {
+		return nil, err
+	}
+	if err := mark.ValidateRetention(s.retention); err != nil {
+		return nil, err
+	}
+	s.digest = fmt.Sprintf("%x", sha1.Sum([]byte(s.script)))
+	return s, nil
+}
+
+// Do runs one command, given as for [redis.Client.Do], unless the store has
+// seen a higher token for the name: then the result's error is
+// [redlock.ErrStale]. A missing value gives [redis.Nil]. Replies have their
+// RESP2 shape, so that of HGETALL is a flat list.
+//
+// The command is sent once. After a network error it may or may not have run.
+func (s *Store) Do(ctx context.Context, f redlock.Fence, command ...any) *redis.Cmd {
+	results, err := s.DoAll(ctx, f, command)
+	if err != nil {
+		return redis.NewCmdResult(nil, err)
+	}
+	return results[0]
+}
+
+// DoAll is Do for several commands in one atomic step. On a Cluster their keys
+// must share a hash slot. A missing value is an error of its own result only.
+//
+// Redis undoes nothing. If a command fails, the later ones do not run, and DoAll
+// returns the results of the earlier ones with the error.
+func (s *Store) DoAll(ctx context.Context, f redlock.Fence, commands ...[]any) ([]*redis.Cmd, error) {
+	if err := mark.Validate(f); err != nil {
+		return nil, err
+	}
+	args, err := s.arguments(f, commands)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := s.send(ctx, args)
+	if redis.HasErrorPrefix(err, "NOSCRIPT") {
+		reply, err = s.send(ctx, append([]any{"eval", s.script}, args[2:]...))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("redlock: run the fenced commands of %.80q: %w", f.Name, err)
+	}
+	return s.results(f, reply)
+}
+
+func (s *Store) arguments(f redlock.Fence, commands [][]any) ([]any, error) {
+	if len(commands) == 0 {
+		return nil, fmt.Errorf("%w: there is no command to run", redlock.ErrInvalid)
+	}
+	args := append(make([]any, 0, 16), "evalsha", s.digest, 1+len(commands), s.key)
+	for _, command := range commands {
+		if len(command) > maxWords {
+			return nil, fmt.Errorf("%w: a command has %d words, and the limit is %d; split it and use DoAll", redlock.ErrInvalid, len(command), maxWords)
+		}
+		key, err := firstKey(command)
+		if err != nil {
+			return nil, err
+		}
+		args = append(args, key)
+	}
+	if s.cluster {
+		tag, err := commonTag(args[4:])
+		if err != nil {
+			return nil, err
+		}
+		args[3] = s.key + ":{" + tag + "}"
+	}
+	id, now := mark.ID(f.Name), time.Now()
+	args = append(args, id[:], mark.Counter(f.Name), int64(f.Token), now.Unix(), now.Add(-s.retention).Unix())
+	for _, command := range commands {
+		args = append(append(args, len(command)), command...)
+	}
+	return args, nil
+}
+
+func (s *Store) send(ctx context.Context, args []any) ([]any, error) {
+	cmd := sentOnce{redis.NewCmd(ctx, args...)}
+	if err := s.client.Process(ctx, cmd); err != nil {
+		return nil, err
+	}
+	return cmd.Slice()
+}
+
+// sentOnce stops go-redis from repeating a script whose reply was lost. The
+// repeat would apply the commands twice, or call a write stale that was applied.
+type sentOnce struct{ *redis.Cmd }
+
+func (sentOnce) NoRetry() bool { return true }

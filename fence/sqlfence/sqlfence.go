@@ -1,0 +1,152 @@
+// Package sqlfence runs SQL transactions that a stale lock holder cannot commit.
+//
+// The store keeps a mark for each name: the highest token that it has seen. A
+// transaction starts by raising the mark, which locks its row until the
+// transaction ends. A lower token gets [redlock.ErrStale]. This holds under
+// every isolation level, provided that reads are fenced as well as writes.
+//
+// The package uses database/sql and imports no driver.
+package sqlfence
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+
+	"github.com/redlock/redlock"
+	"github.com/redlock/redlock/fence/internal/mark"
+)
+
+// A Store fences transactions on one database. It is safe for concurrent use.
+type Store struct {
+	db *sql.DB
+	config
+	statements
+}
+
+// New returns a store on db, which the caller still owns. It creates the
+// store's tables if they are missing; many processes may do so at once. If they
+// exist, it needs no right to create tables.
+func New(ctx context.Context, db *sql.DB, d Dialect, opts ...Option) (*Store, error) {
+	c, err := configure(d, opts)
+	if err != nil {
+		return nil, err
+	}
+	if db == nil {
+		return nil, fmt.Errorf("%w: the database is nil; pass the result of sql.Open", redlock.ErrInvalid)
+	}
+	s := &Store{db, c, c.statements()}
+	if err := retry(ctx, func() error { return s.open(ctx) }); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// Do runs fn in a transaction, unless the store has seen a higher token for the
+// name: then it returns [redlock.ErrStale] and fn does not run. Fn runs at most
+// once and must neither commit nor roll back.
+//
+// If fn returns an error, its work is undone and Do returns that error. The
+// mark still rises, because an error such as [sql.ErrNoRows] is a read too. Any
+// other error means that nothing read in fn may be relied on.
+func (s *Store) Do(ctx context.Context, f redlock.Fence, fn func(*sql.Tx) error) error {
+	if err := mark.Validate(f); err != nil {
+		return err
+	}
+	if fn == nil {
+		return fmt.Errorf("%w: Do needs a function to run", redlock.ErrInvalid)
+	}
+	conn, err := s.db.Conn(ctx)
+	if err != nil {
+		return fmt.Errorf("redlock: connect to the database: %w", err)
+	}
+	defer conn.Close()
+	if s.limitIdle != "" {
+		defer s.restoreSession(ctx, conn)
+		if _, err := conn.ExecContext(ctx, s.limitIdle); err != nil {
+			return fmt.Errorf("redlock: set the idle timeout: %w", err)
+		}
+	}
+
+	tx, isNew, err := s.begin(ctx, conn, f)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback()
+	if err := finish(ctx, tx, fn(tx)); err != nil {
+		return err
+	}
+	if isNew {
+		s.pruneSometimes(ctx, conn, f.Name)
+	}
+	return nil
+}
+
+// Check fences a transaction that the caller owns. It must be the first
+// statement: what tx read before it may be out of date. After an error, roll
+// back. The mark rises only if tx commits, so commit after reading too.
+//
+// Unlike Do, Check does not prune (see [Store.Prune]), repeats nothing after a
+// serialization failure, and sets no idle timeout on MySQL.
+func (s *Store) Check(ctx context.Context, tx *sql.Tx, f redlock.Fence) error {
+	if err := mark.Validate(f); err != nil {
+		return err
+	}
+	if tx == nil {
+		return fmt.Errorf("%w: the transaction is nil; pass the result of BeginTx", redlock.ErrInvalid)
+	}
+	_, err := s.check(ctx, tx, f)
+	return err
+}
+
+// begin returns a transaction that has passed the check. The caller's work has
+// not started, so a conflict with another transaction is safe to repeat.
+func (s *Store) begin(ctx context.Context, conn *sql.Conn, f redlock.Fence) (tx *sql.Tx, isNew bool, err error) {
+	err = retry(ctx, func() (err error) {
+		if tx, err = conn.BeginTx(ctx, &sql.TxOptions{Isolation: s.isolation}); err != nil {
+			return fmt.Errorf("redlock: begin the transaction: %w", err)
+		}
+		if isNew, err = s.check(ctx, tx, f); err == nil {
+			if _, err = tx.ExecContext(ctx, "SAVEPOINT redlock_checked"); err == nil {
+				return nil
+			}
+			err = fmt.Errorf("redlock: set a savepoint: %w", err)
+		}
+		_ = tx.Rollback() // The first error is the cause.
+		return err
+	})
+	return tx, isNew, err
+}
+
+// finish commits the mark, with the work unless that failed.
+func finish(ctx context.Context, tx *sql.Tx, workErr error) (err error) {
+	if workErr != nil {
+		_, err = tx.ExecContext(ctx, "ROLLBACK TO SAVEPOINT redlock_checked")
+	}
+	if err == nil {
+		err = tx.Commit()
+	}
+	switch {
+	case err == nil:
+		return workErr
+	case ctx.Err() != nil:
+		err = ctx.Err() // The driver may only say that the transaction is over.
+	}
+	if workErr == nil {
+		return fmt.Errorf("redlock: commit the fenced transaction: %w", err)
+	}
+	if errors.Is(workErr, sql.ErrNoRows) {
+		// The mark did not rise, so the caller must not act on the row's absence.
+		return fmt.Errorf("redlock: commit the fenced read: %w", err)
+	}
+	return fmt.Errorf("redlock: the fenced transaction was abandoned (%w) after: %w", err, workErr)
+}
+
+// restoreSession keeps the short idle timeout from reaching the pool's other users.
+func (s *Store) restoreSession(ctx context.Context, conn *sql.Conn) {
+	if _, err := conn.ExecContext(ctx, s.restoreIdle); err != nil {
+		_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // This discards the connection.
+	}
+}
