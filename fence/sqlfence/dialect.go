@@ -27,8 +27,9 @@ type statements struct {
 
 	limitIdle, restoreIdle string // empty where the limit needs no statement of its own
 
-	blob        string // format of a literal id
-	raiseFloors string // format, for a list of rows
+	blob         string // format of a literal id
+	raiseFloors  string // format, for a list of rows
+	beforeDelete string // starts the statement that deletes marks
 
 	marks, floors string // quoted
 }
@@ -47,7 +48,7 @@ func (c config) statements() statements {
 	table := quote + strings.ReplaceAll(c.table, ".", quote+"."+quote)
 	s.marks, s.floors = table+"_marks"+quote, table+"_floors"+quote
 	names := strings.NewReplacer("{marks}", s.marks, "{floors}", s.floors)
-	for _, q := range []*string{&s.createMarks, &s.createFloors, &s.writeFormat, &s.raise, &s.admit, &s.readMark, &s.raiseFloors} {
+	for _, q := range []*string{&s.createMarks, &s.createFloors, &s.writeFormat, &s.raise, &s.admit, &s.readMark, &s.raiseFloors, &s.beforeDelete} {
 		*q = names.Replace(*q)
 	}
 	return s
@@ -71,8 +72,10 @@ func postgres(idle time.Duration) statements {
 		writeFormat:  insertFormat + ` ON CONFLICT DO NOTHING`,
 		raise: `INSERT INTO {marks} AS m (id, counter, token, used) SELECT $1::bytea, $2::integer, 0, $4::bigint` + limit + `
 			ON CONFLICT (id) DO UPDATE SET token = $3, used = excluded.used WHERE m.token BETWEEN 1 AND $3::bigint RETURNING token`,
-		// Above READ COMMITTED the snapshot may hide a newer floor. Pruning rewrites the
-		// format row, and a conflict with a row that is hidden is a serialization failure.
+		// Above READ COMMITTED the snapshot may be older than a mark that is gone again, and
+		// so hide its floor and its holder's work. Deleting marks rewrites the format row,
+		// and a conflict with a row that the snapshot hides is a serialization failure.
+		beforeDelete: `WITH rewrite AS (UPDATE {floors} SET token = token WHERE counter = -1) `,
 		admit: `WITH probe AS (` + insertFormat + ` ON CONFLICT DO NOTHING)
 			UPDATE {marks} SET token = $3 WHERE id = $1 AND token = 0 AND $3::bigint >= COALESCE((SELECT token FROM {floors} WHERE counter = $2), 0)`,
 		readMark: `SELECT COALESCE(NULLIF(token, 0), (SELECT token FROM {floors} WHERE counter = $2)) FROM {marks} WHERE id = $1`,

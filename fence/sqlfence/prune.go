@@ -44,7 +44,7 @@ func (s *Store) Prune(ctx context.Context) (pruned int, err error) {
 }
 
 // pruneSometimes lets a new name pay for old ones. Its digest picks both the
-// occasion and the place. The caller's work is committed, so a failure here is
+// occasion and the place. The caller's transaction is over, so a failure here is
 // not theirs, and a later name tries again.
 func (s *Store) pruneSometimes(ctx context.Context, conn *sql.Conn, name string) {
 	id := mark.ID(name)
@@ -75,7 +75,7 @@ func (s *Store) pruneBatch(ctx context.Context, conn *sql.Conn, after []byte) (p
 	if _, err := conn.ExecContext(ctx, fmt.Sprintf(s.raiseFloors, strings.Join(rows, ", "))); err != nil {
 		return 0, nil, err
 	}
-	result, err := conn.ExecContext(ctx, fmt.Sprintf(
+	result, err := conn.ExecContext(ctx, s.beforeDelete+fmt.Sprintf(
 		"DELETE FROM %[1]s WHERE id IN (%[3]s) AND used < %[4]d AND token <= (SELECT f.token FROM %[2]s f WHERE f.counter = %[1]s.counter)",
 		s.marks, s.floors, strings.Join(old.ids, ", "), cutoff))
 	if err != nil {
@@ -92,7 +92,7 @@ type oldMarks struct {
 }
 
 func (s *Store) findOld(ctx context.Context, conn *sql.Conn, after []byte, cutoff int64) (oldMarks, error) {
-	old := oldMarks{floors: map[int]int64{formatRow: format}} // PostgreSQL's admit relies on this rewrite.
+	old := oldMarks{floors: map[int]int64{}}
 	rows, err := conn.QueryContext(ctx, fmt.Sprintf("SELECT id, counter, token, used FROM %s WHERE id > %s ORDER BY id LIMIT %d",
 		s.marks, fmt.Sprintf(s.blob, after), batchSize))
 	if err != nil {

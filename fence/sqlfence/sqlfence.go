@@ -75,13 +75,11 @@ func (s *Store) Do(ctx context.Context, f redlock.Fence, fn func(*sql.Tx) error)
 		return err
 	}
 	defer tx.Rollback()
-	if err := finish(ctx, tx, fn(tx)); err != nil {
-		return err
-	}
+	err = finish(ctx, tx, fn(tx))
 	if isNew {
 		s.pruneSometimes(ctx, conn, f.Name)
 	}
-	return nil
+	return err
 }
 
 // Check fences a transaction that the caller owns. It must be the first
@@ -127,6 +125,8 @@ func finish(ctx context.Context, tx *sql.Tx, workErr error) (err error) {
 	}
 	if err == nil {
 		err = tx.Commit()
+	} else {
+		_ = tx.Rollback() // The first error is the cause.
 	}
 	switch {
 	case err == nil:

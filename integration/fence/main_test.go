@@ -113,7 +113,8 @@ func runChild(encoded string) error {
 		return err
 	}
 	return map[string]func(context.Context, job) error{
-		"rewrite": rewriteForEver,
+		"rewrite":   rewriteForEver,
+		"increment": incrementUntilToldToStop,
 	}[j.Role](context.Background(), j)
 }
 

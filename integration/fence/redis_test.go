@@ -119,18 +119,27 @@ func TestMarksMoveWithTheirSlot(t *testing.T) {
 	wantValue(ctx, t, s, fence("n", 2), 0, 7)
 }
 
-// lossyConn drops one reply when told to.
+// lossyConn breaks, when told to, after the next request has been answered.
 type lossyConn struct {
 	net.Conn
-	lose *atomic.Bool
+	lose   *atomic.Bool
+	broken bool
 }
 
-func (c lossyConn) Read(b []byte) (int, error) {
-	n, err := c.Conn.Read(b)
+func (c *lossyConn) Write(b []byte) (int, error) {
+	n, err := c.Conn.Write(b)
 	if c.lose.Swap(false) {
-		return 0, io.EOF
+		_, err = c.Conn.Read(make([]byte, 1))
+		c.broken = true
 	}
 	return n, err
+}
+
+func (c *lossyConn) Read(b []byte) (int, error) {
+	if c.broken {
+		return 0, io.EOF
+	}
+	return c.Conn.Read(b)
 }
 
 func TestLostReplyDoesNotRepeatTheCommand(t *testing.T) {
@@ -138,7 +147,7 @@ func TestLostReplyDoesNotRepeatTheCommand(t *testing.T) {
 		var lose atomic.Bool
 		client := redis.NewClient(&redis.Options{Addr: p.Addr, Dialer: func(_ context.Context, network, addr string) (net.Conn, error) {
 			conn, err := net.Dial(network, addr)
-			return lossyConn{conn, &lose}, err
+			return &lossyConn{Conn: conn, lose: &lose}, err
 		}})
 		defer client.Close()
 		s, err := redisfence.New(client)

@@ -52,7 +52,7 @@ func eachLevel(t *testing.T, test func(*testing.T, *sqlStore, *sql.TxOptions)) {
 // awaitBlocked returns when a statement on the store's marks waits for a lock.
 func (s *sqlStore) awaitBlocked(t *testing.T) {
 	t.Helper()
-	query := "SELECT COUNT(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE 'INSERT%" + s.Space + "%'"
+	query := "SELECT COUNT(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE '%" + s.Space + "_marks%'"
 	if s.Kind == "mariadb" {
 		query = "SELECT COUNT(*) FROM information_schema.processlist WHERE time_ms > 20 AND info LIKE 'INSERT%" + s.Space + "%'"
 	}
@@ -163,6 +163,33 @@ func TestOldSnapshotHidesNeitherMarkNorFloor(t *testing.T) {
 				wantErr(t, err, redlock.ErrStale)
 			}
 			must(t, tx.Rollback())
+		}
+	})
+}
+
+func TestPrunedMarkDoesNotHideItsHoldersWork(t *testing.T) {
+	each(t, []string{"postgres"}, func(t *testing.T, p place) {
+		p.Retention = time.Microsecond
+		ctx, s := bounded(t), p.openSQL(t)
+		must(t, s.write(ctx, fence("n", 1), 0, 1))
+		holder, err := s.BeginTx(ctx, nil)
+		must(t, err)
+		must(t, s.Check(ctx, holder, fence("n", 1)))
+		must(t, s.set(ctx, holder, 0, 2))
+
+		var pruner errgroup.Group // It raises the floor, and then waits for the holder.
+		pruner.Go(func() error {
+			_, err := s.Prune(ctx)
+			return err
+		})
+		s.awaitBlocked(t)
+		successor, err := s.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead})
+		must(t, err)
+		defer successor.Rollback()
+		_, err = s.get(ctx, successor, 0)
+		must(t, errors.Join(err, holder.Commit(), pruner.Wait()))
+		if err := s.Check(ctx, successor, fence("n", 2)); !unserializable(err) {
+			t.Fatalf("a snapshot without the holder's write got %v", err)
 		}
 	})
 }

@@ -5,18 +5,21 @@ package mark
 import (
 	"crypto/sha256"
 	"fmt"
-	"hash/crc32"
+	"strings"
 	"time"
 
 	"github.com/redlock/redlock"
+	"github.com/redlock/redlock/internal/node"
 )
 
 // DefaultRetention is how long an unused mark is kept.
 const DefaultRetention = 24 * time.Hour
 
 const (
-	counters   = 16384
 	tokenLimit = 1 << 53
+	// A semaphore's slot adds to the name, which may be of full length itself.
+	slotPrefix = node.Reserved + "slot:"
+	maxNameLen = redlock.MaxNameLen + len(slotPrefix+"1023:")
 )
 
 // ID stands for a name in a store. It has one length and no collation.
@@ -25,14 +28,14 @@ func ID(name string) [sha256.Size]byte { return sha256.Sum256([]byte(name)) }
 // Counter returns the number of the lock's counter for the name. Tokens of
 // different counters are not in order, so each counter has its own floor: a
 // single floor would let a busy name shut out the valid holders of a quiet one.
-func Counter(name string) int { return int(crc32.ChecksumIEEE([]byte(name)) % counters) }
+func Counter(name string) int { return node.Counter(name) }
 
 // Validate refuses a fence that no exclusive lease gives.
 func Validate(f redlock.Fence) error {
 	switch {
 	case f.Name == "":
 		return fmt.Errorf("%w: the fence has no name; pass the result of Lease.Fence", redlock.ErrInvalid)
-	case len(f.Name) > redlock.MaxNameLen:
+	case len(f.Name) > maxNameLen || len(f.Name) > redlock.MaxNameLen && !strings.HasPrefix(f.Name, slotPrefix):
 		return fmt.Errorf("%w: the fence's name has %d bytes, and the limit is %d", redlock.ErrInvalid, len(f.Name), redlock.MaxNameLen)
 	case f.Token == 0:
 		return fmt.Errorf("%w: the fence of %.80q has no token, as with a shared lease; a fenced store needs an exclusive lease or a semaphore slot", redlock.ErrInvalid, f.Name)

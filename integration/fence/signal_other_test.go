@@ -1,0 +1,7 @@
+//go:build !unix
+
+package fence_test
+
+import "os"
+
+var stopSignal, continueSignal os.Signal
