@@ -153,7 +153,7 @@ func TestStoresTakeASlotsFenceAndRefuseASharedOne(t *testing.T) {
 			must(t, err)
 			return lease.Fence()
 		}
-		longest := strings.Repeat("s", redlock.MaxNameLen)
+		longest := strings.Repeat("s", redlock.MaxNameLen-len("redlock:slot:1023:"))
 		first, second := take(longest, redlock.WithLimit(2)), take(longest, redlock.WithLimit(2))
 		must(t, s.write(ctx, second, 0, 1))
 		must(t, s.write(ctx, first, 1, 1))

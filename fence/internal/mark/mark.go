@@ -5,7 +5,6 @@ package mark
 import (
 	"crypto/sha256"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/redlock/redlock"
@@ -15,12 +14,7 @@ import (
 // DefaultRetention is how long an unused mark is kept.
 const DefaultRetention = 24 * time.Hour
 
-const (
-	tokenLimit = 1 << 53
-	// A semaphore's slot adds to the name, which may be of full length itself.
-	slotPrefix = node.Reserved + "slot:"
-	maxNameLen = redlock.MaxNameLen + len(slotPrefix+"1023:")
-)
+const tokenLimit = 1 << 53
 
 // ID stands for a name in a store. It has one length and no collation.
 func ID(name string) [sha256.Size]byte { return sha256.Sum256([]byte(name)) }
@@ -35,7 +29,7 @@ func Validate(f redlock.Fence) error {
 	switch {
 	case f.Name == "":
 		return fmt.Errorf("%w: the fence has no name; pass the result of Lease.Fence", redlock.ErrInvalid)
-	case len(f.Name) > maxNameLen || len(f.Name) > redlock.MaxNameLen && !strings.HasPrefix(f.Name, slotPrefix):
+	case len(f.Name) > redlock.MaxNameLen:
 		return fmt.Errorf("%w: the fence's name has %d bytes, and the limit is %d", redlock.ErrInvalid, len(f.Name), redlock.MaxNameLen)
 	case f.Token == 0:
 		return fmt.Errorf("%w: the fence of %.80q has no token, as with a shared lease; a fenced store needs an exclusive lease or a semaphore slot", redlock.ErrInvalid, f.Name)
