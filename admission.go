@@ -152,7 +152,9 @@ func (l *Locker) admit(ctx context.Context, probes []node.Reply) []node.Reply {
 	return probes
 }
 
-func silent(r node.Reply) bool { return r.Outcome == node.Pending || errors.Is(r.Err(), node.ErrSilent) }
+func silent(r node.Reply) bool {
+	return r.Outcome == node.Pending || errors.Is(r.Err(), node.ErrSilent)
+}
 
 func untilAll([]node.Reply) hearing { return listen }
 

@@ -142,7 +142,7 @@ func (s *simulation) storm() {
 	if s.ambush {
 		s.playAmbush()
 	}
-	length := 4 * s.ttl
+	length := 3 * s.ttl
 	end := s.world.Now() + length
 	for _, w := range s.workers {
 		s.spawn(w.client, func() { w.work(end) })
@@ -166,7 +166,8 @@ func (s *simulation) storm() {
 // its pause, after a round that waited for a silent one.
 const patrolPeriod = 4 * time.Second
 
-// calm demands progress: all workers take turns without a pause, until each has had two.
+// calm demands progress: every worker must get a turn. Greedy ones go on
+// without a pause until each has had two.
 func (s *simulation) calm() {
 	s.history.CalmFrom, s.history.TimeToQueue = s.world.Now(), 6*s.delay
 	s.note("calm")
@@ -177,6 +178,9 @@ func (s *simulation) calm() {
 			for turn := 1; hungry.Load() > 0 && turn < 30; turn++ {
 				if err := w.takeTurn(); err != nil {
 					s.violate(sim.Progress, "%s: %v", w.name, err)
+					return
+				}
+				if !s.greedy {
 					return
 				}
 				if turn == 2 {

@@ -26,6 +26,7 @@ type setup struct {
 	election   bool
 	ambush     bool
 	worstDrift bool // slow clients and fast nodes
+	greedy     bool
 	// unsound breaks the assumptions: clocks jump, and holders work on past their leases.
 	unsound bool
 }
@@ -41,7 +42,7 @@ func randomSetup(seed uint64) setup {
 		names: pick(r, 1, 1, 2, 3), slots: pick(r, 1, 2, 3),
 		ttl: pick(r, 200*ms, 400*ms, 800*ms), delay: pick(r, ms/5, ms, 8*ms), noise: pick(r, 0, 0.005, 0.03),
 		kinds: r.IntN(2) == 0, election: r.IntN(8) == 0, ambush: r.IntN(20) == 0, unsound: r.IntN(4) == 0,
-		worstDrift: r.IntN(2) == 0,
+		worstDrift: r.IntN(2) == 0, greedy: r.IntN(6) == 0,
 	}
 	s.maxTTL = s.ttl * pick[time.Duration](r, 2, 2, 3) / 2
 	return s
@@ -82,7 +83,7 @@ func newSimulation(seed uint64, config setup, rewrite func(string) string) *simu
 		n.Start(nil)
 	}
 	for i := range s.clients {
-		c := s.addClient(string(rune('A'+i)))
+		c := s.addClient(string(rune('A' + i)))
 		for j := range s.workersEach {
 			s.addWorker(c, fmt.Sprint(c.Name, j+1))
 		}

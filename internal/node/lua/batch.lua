@@ -52,6 +52,8 @@ local function admit(marker)
 --#include admission.lua
 end
 
+local LONG_VALUE = 'A value of over 64 bytes makes Redis keep this hash as a table, and not as a list to search.'
+
 -- Takes one value from the counters at ARGV[c] and on.
 local function nextToken(c, names)
   local token = call('HINCRBY', COUNTERS, ARGV[c], '1')
@@ -61,7 +63,7 @@ local function nextToken(c, names)
   for i = c + 1, c + names - 1 do
     token = math.max(token, (tonumber(call('HGET', COUNTERS, ARGV[i])) or 0) + 1)
   end
-  for i = c, c + names - 1 do call('HSET', COUNTERS, ARGV[i], digits(token)) end
+  for i = c, c + names - 1 do call('HSET', COUNTERS, ARGV[i], digits(token), 'note', LONG_VALUE) end
   return token
 end
 
