@@ -1,0 +1,81 @@
+package httplock
+
+import (
+	"bufio"
+	"net"
+	"net/http"
+	"strconv"
+)
+
+// A response notes whether the handler has answered, and keeps the client from
+// having the whole answer while the lock is still held, or its next request
+// would be refused. The server ends most bodies only after the middleware has
+// returned. One with a Content-Length ends with its last byte, which is
+// therefore withheld.
+type response struct {
+	http.ResponseWriter
+	begun    bool
+	unsent   int64 // of the declared length; zero or less if there is none
+	withheld []byte
+}
+
+func (r *response) begin() {
+	if !r.begun {
+		r.begun = true
+		r.unsent, _ = strconv.ParseInt(r.Header().Get("Content-Length"), 10, 64)
+	}
+}
+
+func (r *response) WriteHeader(status int) {
+	if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
+		r.begin()
+	}
+	r.ResponseWriter.WriteHeader(status)
+}
+
+func (r *response) Write(p []byte) (int, error) {
+	r.begin()
+	if len(p) == 0 {
+		return r.ResponseWriter.Write(p)
+	}
+	if err := r.writeWithheld(); err != nil {
+		return 0, err
+	}
+	if r.unsent -= int64(len(p)); r.unsent != 0 {
+		return r.ResponseWriter.Write(p)
+	}
+	last := len(p) - 1
+	if n, err := r.ResponseWriter.Write(p[:last]); err != nil {
+		return n, err
+	}
+	r.withheld = []byte{p[last]}
+	return len(p), nil
+}
+
+func (r *response) writeWithheld() (err error) {
+	if r.withheld != nil {
+		_, err = r.ResponseWriter.Write(r.withheld)
+		r.withheld = nil
+	}
+	return err
+}
+
+// FlushError withholds nothing: a handler may answer in full and then work on.
+func (r *response) FlushError() error {
+	r.begin()
+	if err := r.writeWithheld(); err != nil {
+		return err
+	}
+	return http.NewResponseController(r.ResponseWriter).Flush()
+}
+
+func (r *response) Flush() { _ = r.FlushError() }
+
+func (r *response) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffered, err := http.NewResponseController(r.ResponseWriter).Hijack()
+	r.begun = r.begun || err == nil
+	return conn, buffered, err
+}
+
+// Unwrap serves [http.ResponseController].
+func (r *response) Unwrap() http.ResponseWriter { return r.ResponseWriter }
