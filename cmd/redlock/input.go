@@ -28,7 +28,7 @@ func splitNodes(list string) ([]string, error) {
 	}
 	var nodes []string
 	for _, field := range strings.FieldsFunc(list, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(",;，；、", r) }) {
-		if field = unwrap(field); field != "" {
+		if field = unwrap(field); field != "" && field != "-" && field != `\` { // bullets and continued lines
 			nodes = append(nodes, field)
 		}
 	}
@@ -73,8 +73,8 @@ func continuesList(list, word string) bool {
 	if _, notNumber := strconv.ParseUint(port, 10, 16); err != nil || notNumber != nil || strings.HasPrefix(word, "-") {
 		return false
 	}
-	return strings.HasSuffix(list, ",") || strings.Contains(list, ":"+port) || strings.Contains(list, host+":") ||
-		host == "localhost" || strings.ContainsAny(host, ".:")
+	return strings.IndexByte(list, ',') == len(list)-1 || host == "localhost" || strings.ContainsAny(host, ".:") ||
+		strings.HasSuffix(list, ":"+port) || strings.Contains(list, host+":")
 }
 
 // A duration is a flag of seconds, as in flock(1), or with a unit.

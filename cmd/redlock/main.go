@@ -56,7 +56,15 @@ Give the nodes with --nodes or REDLOCK_NODES. To try it without any, run
 	}
 	var c cluster
 	c.addFlags(root.PersistentFlags())
-	root.AddCommand(newRun(&c), newLead(&c), newStatus(&c), newRevoke(&c), newDoctor(&c), newInit(&c), newDev())
+	root.AddCommand(newRun(&c), newLead(&c), newStatus(&c), newRevoke(&c), newDoctor(&c), newInit(&c), newDev(), newDemo(&c))
+	// Cobra would quote an unknown topic as it is, and succeed.
+	root.InitDefaultHelpCmd()
+	if help, _, err := root.Find([]string{"help"}); err == nil {
+		help.Args = func(_ *cobra.Command, topic []string) error {
+			_, _, err := root.Find(topic)
+			return err
+		}
+	}
 	return root
 }
 

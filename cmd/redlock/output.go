@@ -30,6 +30,9 @@ func inOurWords(text string) string {
 		"WithPlainRedlock", "--plain-redlock",
 		" (a bare number is nanoseconds)", "",
 		"; gave up waiting: context deadline exceeded", "; gave up waiting",
+		"\n\nDid you mean this?\n\t", "; did you mean: ",
+		"\n\t", " or ",
+		"\n;", ";",
 		"\nredlock: ", "; ",
 		"\n", " ",
 	).Replace(text)
@@ -47,10 +50,7 @@ func hidePasswords(text string) string {
 // hideCredentials is for texts that quote a mistyped argument, where anything
 // before an @ may be a password.
 func hideCredentials(text string) string {
-	if at := strings.LastIndexByte(text, '@'); at >= 0 {
-		return regexp.MustCompile(`("|\S*:/|\S*:\S|\S*$)(?s:.*)`).ReplaceAllString(text[:at], "***") + text[at:]
-	}
-	return text
+	return regexp.MustCompile(`(")(?:[^"\\]|\\.)*@|\S*@`).ReplaceAllString(text, "$1***@")
 }
 
 func escapeControls(text string) string {

@@ -1,10 +1,11 @@
 package supervise
 
 import (
-	"bytes"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -32,40 +33,27 @@ func commandAttr() *syscall.SysProcAttr {
 // signalAll signals the group, and the descendants that have left it, as those
 // under timeout(1) and setsid(1) do.
 func signalAll(group int, sig syscall.Signal) {
-	if sig == syscall.SIGKILL {
-		_ = syscall.Kill(-group, sig) // without waiting for the search
-	}
-	// The search comes before SIGTERM, to spare what is started to clean up.
-	strays := descendantsOutside(group)
+	// The search comes first, to spare what SIGTERM starts for cleaning up.
+	all := descendants(os.Getpid())
 	_ = syscall.Kill(-group, sig)
-	for _, pid := range strays {
-		_ = syscall.Kill(pid, sig)
+	for _, pid := range all {
+		if its, err := syscall.Getpgid(pid); err == nil && its != group {
+			_ = syscall.Kill(pid, sig)
+		}
 	}
 }
 
-func descendantsOutside(group int) (strays []int) {
-	type process struct{ pid, group int }
-	children := map[int][]process{}
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil {
-			continue
-		}
-		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
-		afterName := stat[bytes.LastIndexByte(stat, ')')+1:]
-		p, state, parent := process{pid: pid}, "", 0
-		if _, err := fmt.Sscan(string(afterName), &state, &parent, &p.group); err == nil {
-			children[parent] = append(children[parent], p)
+// descendants can miss a process that is just changing parents. SIGKILL is
+// repeated until none is left.
+func descendants(parent int) (all []int) {
+	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", parent))
+	for _, path := range lists {
+		list, _ := os.ReadFile(path) // the thread may have ended
+		for field := range strings.FieldsSeq(string(list)) {
+			if pid, err := strconv.Atoi(field); err == nil {
+				all = append(append(all, pid), descendants(pid)...)
+			}
 		}
 	}
-	for queue := children[os.Getpid()]; len(queue) > 0; queue = queue[1:] {
-		p := queue[0]
-		if p.group != group {
-			strays = append(strays, p.pid)
-		}
-		queue = append(queue, children[p.pid]...)
-		delete(children, p.pid) // a reused id must not make a cycle
-	}
-	return strays
+	return all
 }
