@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
@@ -154,25 +153,4 @@ func parseURL(url string) (*redis.Options, error) {
 		return nil, errors.New("go-redis cannot read a node's address; give host:port or a redis:// URL")
 	}
 	return options, nil
-}
-
-// nodeCost returns the CPU seconds of all the nodes, and the commands of the average one, so far.
-// Redis counts the commands inside scripts too.
-func nodeCost(ctx context.Context, admins []*redis.Client) (cpu, commands float64, err error) {
-	for _, admin := range admins {
-		info := admin.InfoMap(ctx)
-		if info.Err() != nil {
-			return 0, 0, fmt.Errorf("read a node's INFO: %w", info.Err())
-		}
-		read := func(section, key string) float64 {
-			v, parseErr := strconv.ParseFloat(info.Item(section, key), 64)
-			if parseErr != nil {
-				err = fmt.Errorf("a node's INFO has no %s", key)
-			}
-			return v
-		}
-		cpu += read("CPU", "used_cpu_sys") + read("CPU", "used_cpu_user")
-		commands += read("Stats", "total_commands_processed") / float64(len(admins))
-	}
-	return cpu, commands, err
 }

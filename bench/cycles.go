@@ -3,10 +3,11 @@ package main
 import (
 	"cmp"
 	"context"
-	"hash/crc32"
 	"math/rand/v2"
 	"strconv"
 	"time"
+
+	"github.com/redlock/redlock/internal/node"
 )
 
 // cycles describes a row whose workers acquire and release in a loop.
@@ -55,21 +56,16 @@ func skewed(prefix string, workers int) func(*turn) string {
 // oneCounter gives each worker a name of its own, all of which draw tokens from the same counter.
 func oneCounter(prefix string, workers int) func(*turn) string {
 	var names []string
-	for i, name := int64(0), []byte(prefix); len(names) < workers; i++ {
-		if name = strconv.AppendInt(name[:len(prefix)], i, 10); crc32.ChecksumIEEE(name)%16384 == 0 {
-			names = append(names, string(name))
+	for i := 0; len(names) < workers; i++ {
+		if name := prefix + strconv.Itoa(i); node.Counter(name) == 0 {
+			names = append(names, name)
 		}
 	}
 	return func(t *turn) string { return names[t.worker] }
 }
 
 // rows returns a row of c for each library.
-func (c cycles) rows(variant string, libs ...string) (rows []row) {
-	for _, lib := range libs {
-		rows = append(rows, row{lib, variant, c.round})
-	}
-	return rows
-}
+func (c cycles) rows(variant string, libs ...string) []row { return rowsOf(c.round, variant, libs...) }
 
 func (c cycles) round(ctx context.Context, s *scene, lib library) (sample, error) {
 	cl, err := s.clusterFor(ctx, lib, c.nodes)
@@ -134,5 +130,5 @@ func (c cycles) round(ctx context.Context, s *scene, lib library) (sample, error
 
 // load returns a load of the usual length.
 func (s *scene) load(workers int, cycle func(context.Context, *turn) error) load {
-	return load{workers: workers, warm: s.round / 4, window: s.round, cycle: cycle}
+	return load{workers: workers, warm: s.round / 4, window: s.round, cycle: cycle, abort: func() {}}
 }

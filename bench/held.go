@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -28,7 +29,7 @@ func held(n, ttls int) row {
 		if err != nil {
 			return sample{}, err
 		}
-		bytes0, goroutines0 := footprint()
+		bytes0, goroutines0 := liveBytes(), runtime.NumGoroutine()
 		if err := takeAll(ctx, lock, s.freshPrefix(), grants); err != nil {
 			return sample{}, err
 		}
@@ -36,8 +37,15 @@ func held(n, ttls int) row {
 			g.(leaseGrant).Context()
 		}
 		sleep(ctx, s.ttl/6) // Renewals come in waves, every TTL/3. The window's edges should lie between them.
-		spent, err := costOf(ctx, cl.admins, func() { sleep(ctx, time.Duration(ttls)*s.ttl) })
-		bytes1, goroutines1 := footprint()
+		running := make([]int, 31)
+		spent, err := costOf(ctx, cl.admins, func() {
+			for i := range running {
+				sleep(ctx, time.Duration(ttls)*s.ttl/time.Duration(len(running)))
+				running[i] = runtime.NumGoroutine()
+			}
+		})
+		slices.Sort(running)
+		bytes1, goroutines1 := liveBytes(), running[len(running)/2]
 		gone := 0.0
 		for _, g := range grants {
 			if !g.Valid() {
@@ -45,22 +53,22 @@ func held(n, ttls int) row {
 			}
 		}
 		figures := map[metric]float64{
-			lost: gone, bytesEach: (bytes1 - bytes0) / float64(n), goroutines: max(0, goroutines1-goroutines0) / float64(n),
-			clientCore: 100 * spent.client / spent.wall, failed: releaseAll(grants),
+			lost: gone, bytesEach: (bytes1 - bytes0) / float64(n), goroutines: float64(max(0, goroutines1-goroutines0)) / float64(n),
+			clientCore: 100 * spent.client, failed: releaseAll(grants),
 		}
 		if cl.admins != nil {
-			figures[nodeCore] = 100 * spent.nodes / spent.wall
+			figures[nodeCore] = 100 * spent.nodes
 		}
 		return sample{figures: figures}, err
 	}}
 }
 
-// footprint returns the live heap with the stacks, and the number of goroutines.
-func footprint() (bytes, goroutines float64) {
+// liveBytes returns the size of the live heap and the stacks.
+func liveBytes() float64 {
 	var stats runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&stats)
-	return float64(stats.HeapAlloc + stats.StackInuse), float64(runtime.NumGoroutine())
+	return float64(stats.HeapAlloc + stats.StackInuse)
 }
 
 // takeAll fills grants with locks on the prefix followed by each index.
@@ -93,7 +101,7 @@ func releaseAll(grants []grant) (failures float64) {
 }
 
 // waiting measures what n goroutines cost while another client holds their name.
-func waiting(n int, libs ...string) (rows []row) {
+func waiting(n int, libs ...string) []row {
 	round := func(ctx context.Context, s *scene, lib library) (sample, error) {
 		cl, err := s.clusterFor(ctx, lib, nodeSpec{})
 		if err != nil {
@@ -134,17 +142,11 @@ func waiting(n int, libs ...string) (rows []row) {
 		cancel()
 		waiters.Wait()
 		got := t.sample()
-		got.figures[clientCore] = 100 * spent.client / spent.wall
+		got.figures[clientCore] = 100 * spent.client
 		if cl.admins != nil {
-			got.figures[commands], got.figures[nodeCore] = spent.commands/spent.wall, 100*spent.nodes/spent.wall
-		}
-		if lib.single && cl.admins != nil { // Of given nodes, the others were idle.
-			got.figures[commands] *= float64(len(cl.admins))
+			got.figures[commands], got.figures[nodeCore] = spent.commands/float64(len(at.URLs)), 100*spent.nodes
 		}
 		return got, err
 	}
-	for _, lib := range libs {
-		rows = append(rows, row{lib, count(n, "waiters"), round})
-	}
-	return rows
+	return rowsOf(round, count(n, "waiters"), libs...)
 }

@@ -15,7 +15,7 @@ import (
 const holderEnv = "REDLOCK_BENCH_HOLDER"
 
 // An order is the first message to a holder. The answer is the tokens; each later
-// message is a number, answered with whether the holder believes that lock valid.
+// message is answered with which locks the holder believes valid.
 type order struct {
 	Site    site
 	Library string // if empty, it leads the election named Prefix
@@ -28,6 +28,7 @@ type holder struct {
 	in      *json.Encoder
 	out     *json.Decoder
 	tokens  []int64
+	paused  bool
 }
 
 // startHolder returns when the new process holds what was ordered.
@@ -54,8 +55,12 @@ func startHolder(ctx context.Context, o order, done *cleanup) (*holder, error) {
 	return h, h.ask(o, &h.tokens)
 }
 
+// ask wakes a paused holder only when the question is there for it to read.
 func (h *holder) ask(question, answer any) error {
 	err := h.in.Encode(question)
+	if err == nil && h.paused {
+		err = resume(h.process)
+	}
 	if err == nil {
 		err = h.out.Decode(answer)
 	}
@@ -82,8 +87,11 @@ func serveHolder(ctx context.Context, stdin io.Reader, stdout io.Writer) error {
 		tokens[i] = g.Number()
 	}
 	err := out.Encode(tokens)
-	for i := 0; err == nil && in.Decode(&i) == nil; {
-		err = out.Encode(grants[i].Valid())
+	for valid := make([]bool, len(grants)); err == nil && in.Decode(new(bool)) == nil; {
+		for i, g := range grants {
+			valid[i] = g.Valid()
+		}
+		err = out.Encode(valid)
 	}
 	return err
 }

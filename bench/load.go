@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -34,15 +33,16 @@ const (
 	goroutines metric = "goroutines each"
 	clientCore metric = "client % of a core"
 	nodeCore   metric = "nodes % of a core"
+	kept       metric = "holder kept"
 	granted    metric = "rival granted"
 	overlaps   metric = "overlaps"
 	reversals  metric = "token reversals"
 )
 
-// patience is how long a warm-up may stretch, and how long a cycle may outlast its round before it has failed.
+// patience is how long a warm-up may stretch, and how long the end of a round waits for the next cycle to finish.
 const patience = 2 * time.Second
 
-var errUnfinished = fmt.Errorf("unfinished %s after the round", patience)
+var errUnfinished = errors.New("still running when the harness gave up on the round")
 
 // A turn tells a cycle who runs it, and lets it report a hold.
 type turn struct {
@@ -56,7 +56,7 @@ type load struct {
 	workers      int
 	warm, window time.Duration
 	pause        time.Duration // between a worker's cycles
-	rate         int           // cycles a second on a fixed schedule, if not zero
+	rate         int           // perSecond a second on a fixed schedule, if not zero
 	cycle        func(context.Context, *turn) error
 	admins       []*redis.Client // the nodes whose cost counts
 	disturb      func() error    // runs between the warm-up and the window
@@ -96,31 +96,31 @@ func (l load) run(ctx context.Context) (sample, error) {
 
 	spent, err := l.observe(ctx, t)
 	end.Store(new(time.Now()))
-	overdue := make(chan struct{})
-	timer := time.AfterFunc(patience, func() {
-		defer close(overdue)
-		cancel(errUnfinished)
-		if l.abort != nil {
+	drained, finished := context.WithCancel(context.WithoutCancel(ctx))
+	var watchdog sync.WaitGroup
+	watchdog.Go(func() {
+		if t.stalls(drained) {
+			cancel(errUnfinished)
 			l.abort()
 		}
 	})
 	workers.Wait()
-	if !timer.Stop() {
-		<-overdue
-	}
+	finished()
+	watchdog.Wait()
 	if err != nil {
 		return sample{}, err
 	}
 
-	s, window, cycles := t.sample(), t.to.Sub(t.from).Seconds(), t.cycles
-	s.figures[rate], s.figures[inUse] = cycles/window, 100*t.held.Seconds()/window
+	s, window := t.sample(), t.to.Sub(t.from).Seconds()
+	perSecond := t.cycles / window
+	s.figures[rate], s.figures[inUse] = perSecond, 100*t.held.Seconds()/window
 	if most := slices.Max(t.turns); most > 0 {
 		s.figures[fairness] = float64(slices.Min(t.turns)) / float64(most)
 	}
-	if cycles > 0 {
-		s.figures[clientCPU], s.figures[allocs] = 1e6*spent.client/cycles, spent.allocs/cycles
+	if perSecond > 0 {
+		s.figures[clientCPU], s.figures[allocs] = 1e6*spent.client/perSecond, spent.allocs/perSecond
 		if len(l.admins) > 0 {
-			s.figures[nodeCPU] = 1e6 * spent.nodes / cycles
+			s.figures[nodeCPU] = 1e6 * spent.nodes / perSecond
 		}
 	}
 	return s, nil
@@ -129,7 +129,7 @@ func (l load) run(ctx context.Context) (sample, error) {
 // observe lets the workers warm up, and then opens and closes the window.
 func (l load) observe(ctx context.Context, t *tally) (cost, error) {
 	sleep(ctx, l.warm)
-	for limit := time.Now().Add(patience); !t.hasSeen(l.workers) && time.Now().Before(limit) && ctx.Err() == nil; {
+	for limit := time.Now().Add(patience); t.count() < l.workers && time.Now().Before(limit) && ctx.Err() == nil; {
 		sleep(ctx, time.Millisecond)
 	}
 	if l.disturb != nil {
@@ -142,24 +142,6 @@ func (l load) observe(ctx context.Context, t *tally) (cost, error) {
 		sleep(ctx, l.window)
 		t.mark(&t.to)
 	})
-}
-
-// A cost is what this process and the nodes spent. Times are in seconds.
-type cost struct{ wall, client, allocs, nodes, commands float64 }
-
-func costOf(ctx context.Context, admins []*redis.Client, during func()) (cost, error) {
-	var before, after runtime.MemStats
-	nodes0, commands0, err0 := nodeCost(ctx, admins)
-	runtime.ReadMemStats(&before)
-	start, client0 := time.Now(), processCPU()
-	during()
-	wall, client := time.Since(start), processCPU()-client0
-	runtime.ReadMemStats(&after)
-	nodes1, commands1, err1 := nodeCost(ctx, admins)
-	return cost{
-		wall: wall.Seconds(), client: client.Seconds(), allocs: float64(after.Mallocs - before.Mallocs),
-		nodes: nodes1 - nodes0, commands: commands1 - commands0,
-	}, errors.Join(err0, err1)
 }
 
 func sleep(ctx context.Context, d time.Duration) {

@@ -10,13 +10,14 @@ import (
 	"strings"
 
 	"gonum.org/v1/plot"
+	"gonum.org/v1/plot/font"
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/plotutil"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 )
 
-const plotWidth = 22 * vg.Centimeter
+const plotWidth = 24 * vg.Centimeter
 
 // writePlots draws each table's first column as bars, and the distinct workloads together as lines.
 func writePlots(dir string, tables []table) error {
@@ -29,6 +30,20 @@ func writePlots(dir string, tables []table) error {
 	return err
 }
 
+// mono has the same widths in whatever font a viewer puts in its place, so that labels do not collide.
+func mono() font.Font { return font.Font{Typeface: "Liberation", Variant: "Mono", Size: 9} }
+
+func newPlot(title, x string) *plot.Plot {
+	p := plot.New()
+	p.Title.Text, p.Title.Padding, p.X.Label.Text, p.Legend.Padding = "\n"+title, 8, x, 3
+	for _, style := range []*draw.TextStyle{
+		&p.Title.TextStyle, &p.Legend.TextStyle, &p.X.Label.TextStyle, &p.Y.Label.TextStyle, &p.X.Tick.Label, &p.Y.Tick.Label,
+	} {
+		style.Font = mono()
+	}
+	return p
+}
+
 func colorOf(library string) color.Color {
 	if strings.HasPrefix(library, ours) {
 		return color.RGBA{R: 200, G: 40, B: 40, A: 255}
@@ -37,8 +52,8 @@ func colorOf(library string) color.Color {
 }
 
 func plotBars(path string, t table) error {
-	p, m := plot.New(), t.Columns[0]
-	p.Title.Text, p.X.Label.Text, p.Title.Padding = t.About, string(m), 8
+	m := t.Columns[0]
+	p := newPlot(t.Name+"\n"+strings.ReplaceAll(t.About, "; ", ";\n"), string(m))
 	var names []string
 	var values plotter.XYLabels
 	for i, r := range slices.Backward(t.Rows) {
@@ -57,12 +72,15 @@ func plotBars(path string, t table) error {
 			return err
 		}
 		p.Add(bar, spread)
-		names = append(names, r.label())
+		names = append(names, t.label(r))
 		values.XYs, values.Labels = append(values.XYs, plotter.XY{X: f.Max, Y: y}), append(values.Labels, text)
 	}
 	labels, err := plotter.NewLabels(values)
 	if err != nil {
 		return err
+	}
+	for i := range labels.TextStyle {
+		labels.TextStyle[i].Font = mono()
 	}
 	labels.Offset = vg.Point{X: 4, Y: -3}
 	p.Add(labels)
@@ -101,10 +119,11 @@ func plotScaling(path string, tables []table) error {
 	for v := 1.0; v < 1e8; v *= 10 {
 		rates = append(rates, plot.Tick{Value: v, Label: number(v)}, plot.Tick{Value: 3 * v, Label: number(3 * v)})
 	}
-	p := plot.New()
-	p.Title.Text, p.X.Label.Text, p.Y.Label.Text = "Acquire and release on distinct names", "workers", string(rate)
+	p := newPlot("Acquire and release on distinct names", "workers")
+	p.Y.Label.Text = string(rate)
 	p.X.Scale, p.Y.Scale, p.X.Tick.Marker, p.Y.Tick.Marker = plot.LogScale{}, plot.LogScale{}, workers, rates
 	p.Add(plotter.NewGrid())
+	peers := []color.Color{plotutil.DarkColors[1], plotutil.DarkColors[2], plotutil.DarkColors[3], color.Black, plotutil.DarkColors[4]}
 	for i, lib := range libraries() {
 		if series[lib.name] == nil {
 			continue
@@ -113,9 +132,9 @@ func plotScaling(path string, tables []table) error {
 		if err != nil {
 			return err
 		}
-		line.Color, line.Width, points.Shape = plotutil.DarkColors[i%len(plotutil.DarkColors)], 1.5, plotutil.Shape(i)
-		if lib.name == ours {
-			line.Width, points.Shape = 3, draw.CircleGlyph{}
+		line.Color, line.Width, points.Shape = peers[i%len(peers)], 1.5, plotutil.Shape(i)
+		if strings.HasPrefix(lib.name, ours) {
+			line.Color, line.Width, points.Shape = colorOf(ours), 2.5, draw.CircleGlyph{}
 		}
 		if lib.single {
 			line.Dashes = plotutil.Dashes(1)
@@ -124,7 +143,7 @@ func plotScaling(path string, tables []table) error {
 		p.Add(line, points)
 		p.Legend.Add(result{Library: lib.name}.label(), line, points)
 	}
-	p.X.Max *= math.Pow(p.X.Max/p.X.Min, 0.5) // room for the legend
+	p.X.Max *= math.Pow(p.X.Max/p.X.Min, 0.65) // room for the legend
 	p.Y.Min, p.Y.Max, p.Legend.Top = p.Y.Min/1.3, p.Y.Max*1.3, true
 	return p.Save(plotWidth, 13*vg.Centimeter, path)
 }

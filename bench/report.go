@@ -47,6 +47,14 @@ func (r result) label() string {
 	return label
 }
 
+// label leaves out the library where all rows are ours.
+func (t table) label(r result) string {
+	if r.Variant != "" && !slices.ContainsFunc(t.Rows, func(r result) bool { return r.Library != ours }) {
+		return r.Variant
+	}
+	return r.label()
+}
+
 func machine() string {
 	text := fmt.Sprintf("%s, %s/%s, %s", runtime.Version(), runtime.GOOS, runtime.GOARCH, count(runtime.GOMAXPROCS(0), "cores"))
 	info, _ := os.ReadFile("/proc/cpuinfo") // Elsewhere the model is left out.
@@ -71,12 +79,12 @@ func (t table) print(w io.Writer) {
 		return
 	}
 	fmt.Fprintf(w, "\n### %s\n\n%s.\n", t.Name, t.About)
-	cells := [][]string{{"library"}}
+	cells := [][]string{{"row"}}
 	for _, m := range t.Columns {
 		cells[0] = append(cells[0], string(m))
 	}
 	for _, r := range t.Rows {
-		line := []string{r.label()}
+		line := []string{t.label(r)}
 		for i, m := range t.Columns {
 			f, ok := r.Figures[m]
 			cell := number(f.Value)

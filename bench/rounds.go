@@ -27,7 +27,16 @@ type workload struct {
 
 type row struct {
 	library, variant string
-	round            func(context.Context, *scene, library) (sample, error)
+	round            roundFunc
+}
+
+type roundFunc func(context.Context, *scene, library) (sample, error)
+
+func rowsOf(round roundFunc, variant string, libs ...string) (rows []row) {
+	for _, lib := range libs {
+		rows = append(rows, row{lib, variant, round})
+	}
+	return rows
 }
 
 // A sample is the outcome of one round. Failure is the first of the errors that it counted.

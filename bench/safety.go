@@ -44,16 +44,16 @@ func evict(ctx context.Context, s *redistest.Server) error {
 	admin := s.Client()
 	return errors.Join(
 		admin.ConfigSet(ctx, "maxmemory-policy", "volatile-lru").Err(),
+		admin.ConfigSet(ctx, "maxmemory-eviction-tenacity", "100").Err(), // all before the next command
 		admin.ConfigSet(ctx, "maxmemory", "1").Err(),
-		await(ctx, "the eviction", func(ctx context.Context) bool {
-			evicted, _ := strconv.Atoi(admin.InfoMap(ctx, "stats").Item("Stats", "evicted_keys"))
-			return evicted >= safetyLocks
-		}),
 		admin.ConfigSet(ctx, "maxmemory", "0").Err(),
 	)
 }
 
-func pause(_ context.Context, _ *cluster, h *holder) error { return suspend(h.process) }
+func pause(_ context.Context, _ *cluster, h *holder) error {
+	h.paused = true
+	return suspend(h.process)
+}
 
 func onEveryNode(strike func(context.Context, *redistest.Server) error) fault {
 	return func(ctx context.Context, c *cluster, _ *holder) error {
@@ -67,7 +67,7 @@ func onEveryNode(strike func(context.Context, *redistest.Server) error) fault {
 
 // safety lets a rival try for every lock after the fault. An overlap is a grant
 // to the rival after which the first holder still believes its lock valid.
-func safety(variant string, strike fault, libs ...string) (rows []row) {
+func safety(name, about string, strike fault, libs ...string) workload {
 	round := func(ctx context.Context, outer *scene, lib library) (sample, error) {
 		s := outer.newScene() // A fault leaves nodes unfit for the next row.
 		defer s.close()
@@ -88,15 +88,16 @@ func safety(variant string, strike fault, libs ...string) (rows []row) {
 		if err != nil {
 			return sample{}, fmt.Errorf("open the rival: %w", err)
 		}
-		return challenge(ctx, h, lock, prefix, variant == "pause")
+		return challenge(ctx, h, lock, prefix)
 	}
-	for _, lib := range libs {
-		rows = append(rows, row{lib, variant, round})
+	return workload{
+		name: "safety/" + name, columns: []metric{overlaps, reversals, granted, kept}, faults: true, once: true,
+		about: fmt.Sprintf("A process holds %d locks with a TTL of %s; %s; a rival tries for %s", safetyLocks, safetyTTL, about, safetyWait),
+		rows:  rowsOf(round, "", libs...),
 	}
-	return rows
 }
 
-func challenge(ctx context.Context, h *holder, lock lockFunc, prefix string, paused bool) (sample, error) {
+func challenge(ctx context.Context, h *holder, lock lockFunc, prefix string) (sample, error) {
 	ctx, cancel := context.WithTimeout(ctx, safetyWait)
 	defer cancel()
 	type win struct {
@@ -114,28 +115,34 @@ func challenge(ctx context.Context, h *holder, lock lockFunc, prefix string, pau
 	}
 	closer.Go(func() { rivals.Wait(); close(wins) })
 	defer closer.Wait()
-	if paused { // It wakes when the rival is done, and asks first thing whether it holds.
+	if h.paused { // It wakes only when the rival is done.
 		closer.Wait()
-		if err := resume(h.process); err != nil {
-			return sample{}, err
-		}
 	}
-	figures := map[metric]float64{granted: 0, overlaps: 0}
+	figures := map[metric]float64{granted: 0, overlaps: 0, kept: 0}
 	if h.tokens[0] != 0 {
 		figures[reversals] = 0
 	}
-	for w := range wins {
-		var valid bool
-		if err := h.ask(w.index, &valid); err != nil {
-			return sample{}, err
-		}
-		figures[granted]++
-		if valid {
-			figures[overlaps]++
-		}
-		if h.tokens[w.index] != 0 && w.token <= h.tokens[w.index] {
-			figures[reversals]++
+	note := func(m metric, happened bool) {
+		if happened {
+			figures[m]++
 		}
 	}
-	return sample{figures: figures}, nil
+	var valid []bool
+	var taken [safetyLocks]bool
+	for w := range wins {
+		if !h.paused || valid == nil { // Of a paused holder, the first thought on waking counts.
+			if err := h.ask(true, &valid); err != nil {
+				return sample{}, err
+			}
+		}
+		taken[w.index] = true
+		note(granted, true)
+		note(overlaps, valid[w.index])
+		note(reversals, w.token != 0 && w.token <= h.tokens[w.index])
+	}
+	err := h.ask(true, &valid)
+	for i := range valid {
+		note(kept, valid[i] && !taken[i])
+	}
+	return sample{figures: figures}, err
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"sync"
 	"time"
 
@@ -66,10 +67,21 @@ func (t *tally) mark(edge *time.Time) {
 	*edge = time.Now()
 }
 
-func (t *tally) hasSeen(cycles int) bool {
+func (t *tally) count() int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.seen >= cycles
+	return t.seen
+}
+
+// stalls reports whether cycles stop finishing, or drag on, before ctx ends.
+func (t *tally) stalls(ctx context.Context) bool {
+	for range 10 {
+		before := t.count()
+		if sleep(ctx, patience); ctx.Err() != nil || t.count() == before {
+			break
+		}
+	}
+	return ctx.Err() == nil
 }
 
 // sample has no latency unless most cycles succeeded: that of the lucky few would mislead.

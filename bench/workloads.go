@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/redlock/redlock"
+	"github.com/redlock/redlock/fence/sqlfence"
+	"github.com/redlock/redlock/internal/sqltest"
 )
 
 func workloads(cfg config) []workload {
@@ -106,30 +108,39 @@ func workloads(cfg config) []workload {
 		name: "failover", about: "From the end of a leader with a TTL of 1 s to the start of the waiting candidate's term",
 		columns: []metric{p50, p99, worst, failed}, rows: []row{failover("Resign", resigning), failover("SIGKILL", killed)},
 	}, {
-		name: "tenfold/set", about: "Leases of many names each; 4 workers",
-		columns: speed, rows: slices.Concat(set(100), set(1000)),
+		name: "http", about: "Requests over loopback to a handler that does nothing, each with a key of its own",
+		columns: speed, rows: []row{requests(false, 1), requests(true, 1), requests(false, 64), requests(true, 64)},
 	}, {
-		name: "tenfold/beside-held", about: "New names while the client holds many others; 64 workers",
-		columns: speed, rows: slices.Concat(beside(cfg.leases/50), beside(cfg.leases/50*10)),
-	}, {
-		name: "tenfold/goroutines", about: "Goroutines of one client take turns on one name",
-		columns: speed, rows: slices.Concat(queue(100, "goroutines", false), queue(1000, "goroutines", false)),
-	}, {
-		name: "tenfold/clients", about: "Separate clients take turns on one name",
-		columns: speed, rows: slices.Concat(queue(10, "clients", true), queue(100, "clients", true)),
-	}, {
-		name: "held", about: fmt.Sprintf("Leases with a TTL of %s renew themselves, the few for one TTL and the many for three", cfg.ttl),
-		columns: []metric{clientCore, nodeCore, lost, bytesEach, goroutines, failed}, once: true,
-		rows: []row{held(cfg.leases/10, 1), held(cfg.leases, 3)},
-	}, {
-		name: "safety", about: fmt.Sprintf("A process holds %d locks with a TTL of %s, a fault strikes, and a rival tries for them for %s", safetyLocks, safetyTTL, safetyWait),
-		columns: []metric{overlaps, reversals, granted}, faults: true, once: true,
-		rows: slices.Concat(
-			safety("restart", restart, append(onRedis, "etcd")...),
-			safety("flush", onEveryNode(flush), onRedis...),
-			safety("eviction", onEveryNode(evict), onRedis...),
-			safety("pause", pause, append(onRedis, "etcd")...)),
-	}}...)
+		name: "command", about: "A process from start to exit",
+		columns: latency, rows: []row{command("true", false), command("redlock run x -- true", true)},
+	},
+		store("redis", "SET on Redis", openRedisStore),
+		store("file", "Atomic, synced replacement of a file", openFileStore),
+		store("sqlite", "A transaction with one UPDATE on SQLite", openSQLStore(sqlfence.SQLite, "")),
+		store("postgres", "A transaction with one UPDATE on PostgreSQL", openSQLStore(sqlfence.Postgres, sqltest.Postgres)),
+		store("mariadb", "A transaction with one UPDATE on MariaDB", openSQLStore(sqlfence.MySQL, sqltest.MariaDB)),
+		{
+			name: "tenfold/set", about: "Leases of many names each; 4 workers",
+			columns: speed, rows: slices.Concat(set(100), set(1000)),
+		}, {
+			name: "tenfold/beside-held", about: "New names while the client holds many others; 64 workers",
+			columns: speed, rows: slices.Concat(beside(cfg.leases/50), beside(cfg.leases/50*10)),
+		}, {
+			name: "tenfold/goroutines", about: "Goroutines of one client take turns on one name",
+			columns: speed, rows: slices.Concat(queue(100, "goroutines", false), queue(1000, "goroutines", false)),
+		}, {
+			name: "tenfold/clients", about: "Separate clients take turns on one name",
+			columns: speed, rows: slices.Concat(queue(10, "clients", true), queue(100, "clients", true)),
+		}, {
+			name: "held", about: fmt.Sprintf("Leases with a TTL of %s renew themselves, the few for one TTL and the many for three", cfg.ttl),
+			columns: []metric{clientCore, nodeCore, lost, bytesEach, goroutines, failed}, once: true,
+			rows: []row{held(cfg.leases/10, 1), held(cfg.leases, 3)},
+		},
+		safety("restart", "every node restarts, Redis empty and etcd from its disk", restart, append(onRedis, "etcd")...),
+		safety("flush", "every node gets FLUSHALL", onEveryNode(flush), onRedis...),
+		safety("eviction", "every node evicts under volatile-lru", onEveryNode(evict), onRedis...),
+		safety("pause", "it is stopped with SIGSTOP", pause, append(onRedis, "etcd")...),
+	}...)
 }
 
 func libraryNames(keep func(library) bool) (names []string) {
