@@ -74,7 +74,7 @@ func (s *Store) Do(ctx context.Context, f redlock.Fence, fn func(*sql.Tx) error)
 	if err != nil {
 		return err
 	}
-	defer tx.Rollback()
+	defer func() { _ = tx.Rollback() }() // In case fn panics.
 	err = finish(ctx, tx, fn(tx))
 	if isNew {
 		s.pruneSometimes(ctx, conn, f.Name)

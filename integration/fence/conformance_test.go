@@ -180,11 +180,12 @@ func raceToIncrement(ctx context.Context, t *testing.T, s store) {
 	wantValue(ctx, t, s, fence("n", redlock.Token(tokens.Load())), 0, int(acknowledged.Load()))
 }
 
-func counterOf(name string) uint32 { return crc32.ChecksumIEEE([]byte(name)) % 16384 }
+// counterOfN is the counter of "n", the name that most tests use.
+func counterOfN() uint32 { return crc32.ChecksumIEEE([]byte("n")) % 16384 }
 
 // neighbours are names that share the counter of "n".
 var neighbours = sync.OnceValue(func() (names []string) {
-	name, want := []byte("request-"), counterOf("n")
+	name, want := []byte("request-"), counterOfN()
 	for i := int64(0); len(names) < 40; i++ {
 		if name = strconv.AppendInt(name[:8], i, 10); crc32.ChecksumIEEE(name)%16384 == want {
 			names = append(names, string(name))

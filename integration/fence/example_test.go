@@ -36,7 +36,7 @@ func Example_sql() {
 	if err != nil {
 		panic(err)
 	}
-	defer tx.Rollback()
+	defer func() { _ = tx.Rollback() }()
 	fmt.Println(errors.Is(store.Check(ctx, tx, stalled), redlock.ErrStale))
 	// Output:
 	// <nil>

@@ -86,7 +86,7 @@ func TestKillAtAnyPointLeavesWholeContentAndNoLowerMark(t *testing.T) {
 func TestContentIsNotReplacedBeforeTheMarkIsSaved(t *testing.T) {
 	ctx, s := bounded(t), fileStore{newPlace(t, "file")}
 	must(t, s.write(ctx, fence("n", 1), 0, 1))
-	obstacle := filepath.Join(s.Addr, ".redlock-fence", fmt.Sprint(counterOf("n"), ".marks.new"), "obstacle")
+	obstacle := filepath.Join(s.Addr, ".redlock-fence", fmt.Sprint(counterOfN(), ".marks.new"), "obstacle")
 	must(t, os.MkdirAll(obstacle, 0o777))
 	wantText(t, s.write(ctx, fence("n", 2), 0, 2), "marks.new")
 	wantValue(ctx, t, s, fence("n", 1), 0, 1)
@@ -108,7 +108,7 @@ func TestSlowWriterHoldsNobodyUp(t *testing.T) {
 func TestContextBoundsTheWaitForTheFileLock(t *testing.T) {
 	s := fileStore{newPlace(t, "file")}
 	must(t, s.write(bounded(t), fence("n", 1), 0, 1))
-	frozen := flock.New(filepath.Join(s.Addr, ".redlock-fence", fmt.Sprint(counterOf("n"), ".lock")))
+	frozen := flock.New(filepath.Join(s.Addr, ".redlock-fence", fmt.Sprint(counterOfN(), ".lock")))
 	must(t, frozen.Lock())
 	defer frozen.Close()
 
@@ -169,7 +169,7 @@ func TestDamagedMarksAreNotTakenForNone(t *testing.T) {
 	ctx, s := bounded(t), fileStore{newPlace(t, "file")}
 	must(t, s.write(ctx, fence("n", 2), 0, 1))
 	for _, damage := range []string{"", "{}", "null", `{"format":1}`, `{"format":1,"marks":{`} {
-		must(t, os.WriteFile(filepath.Join(s.Addr, ".redlock-fence", fmt.Sprint(counterOf("n"), ".marks")), []byte(damage), 0o666))
+		must(t, os.WriteFile(filepath.Join(s.Addr, ".redlock-fence", fmt.Sprint(counterOfN(), ".marks")), []byte(damage), 0o666))
 		wantText(t, s.write(ctx, fence("n", 1), 0, 2), "damaged")
 	}
 }

@@ -13,7 +13,7 @@ import (
 // plant writes, as docs/fencing.md describes it and without the packages' help, a
 // store in which "n" has the mark 50 and its counter has the floor 20.
 func plant(t *testing.T, p place, format int) {
-	id, counter := sha256.Sum256([]byte("n")), counterOf("n")
+	id, counter := sha256.Sum256([]byte("n")), counterOfN()
 	switch p.Kind {
 	case "postgres", "mariadb", "sqlite":
 		idType := map[string]string{"postgres": "BYTEA", "mariadb": "BINARY(32)", "sqlite": "BLOB"}[p.Kind]
@@ -56,8 +56,8 @@ func TestLaterFormatIsRefused(t *testing.T) {
 	each(t, allKinds, func(t *testing.T, p place) {
 		plant(t, p, 2)
 		s, err := p.connect(bounded(t))
-		defer s.Close()
 		if err == nil {
+			defer s.Close()
 			err = s.write(bounded(t), fence("n", 99), 0, 1)
 		}
 		wantText(t, err, "upgrade")

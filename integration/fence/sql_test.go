@@ -185,7 +185,7 @@ func TestPrunedMarkDoesNotHideItsHoldersWork(t *testing.T) {
 		s.awaitBlocked(t)
 		successor, err := s.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead})
 		must(t, err)
-		defer successor.Rollback()
+		defer func() { _ = successor.Rollback() }()
 		_, err = s.get(ctx, successor, 0)
 		must(t, errors.Join(err, holder.Commit(), pruner.Wait()))
 		if err := s.Check(ctx, successor, fence("n", 2)); !unserializable(err) {
@@ -394,7 +394,7 @@ func TestPruneWalksEveryBatchAndSparesRecentMarks(t *testing.T) {
 		ctx, s := bounded(t), p.openSQL(t)
 		rows := make([]string, 1100)
 		for i := range rows {
-			rows[i] = fmt.Sprintf("(%s, %d, %d, 0)", p.blob(fmt.Sprintf("%064x", i)), counterOf("n"), i+1)
+			rows[i] = fmt.Sprintf("(%s, %d, %d, 0)", p.blob(fmt.Sprintf("%064x", i)), counterOfN(), i+1)
 		}
 		p.openDB(t, "INSERT INTO "+p.Space+"_marks VALUES "+strings.Join(rows, ", "))
 		must(t, s.write(ctx, fence(neighbours()[0], 1), 0, 1))

@@ -138,7 +138,10 @@ func (p place) connectSQL(ctx context.Context, opts ...sqlfence.Option) (*sqlSto
 	if err == nil {
 		_, err = db.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+p.Space+" (cell INTEGER PRIMARY KEY, value INTEGER)")
 	}
-	return &sqlStore{s, db, p}, err
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return &sqlStore{s, db, p}, nil
 }
 
 func (s *sqlStore) get(ctx context.Context, tx *sql.Tx, cell int) (value int, err error) {
