@@ -95,6 +95,11 @@ func rivalOf(r node.Reply) (string, bool) {
 	return r.Detail.Rival, r.Detail.Rival != ""
 }
 
+func queuedFor(r node.Reply) bool {
+	rival, _ := rivalOf(r)
+	return node.IsTicket(rival)
+}
+
 func judgeAcquire(votes []node.Reply) hearing {
 	need := majority(len(votes))
 	if _, grants := commonest(votes, grantedSlot); grants >= need {
@@ -139,6 +144,8 @@ func (l *Locker) readRefusals(req *request, c claim, votes []node.Reply) *miss {
 		reason, m.kind = ErrInvalid, hopeless
 	case counts[node.OK]+counts[node.Held]+counts[node.Conflict] < majority(n):
 		reason, m.kind = ErrNoQuorum, noQuorum
+	case req.once && req.slots > 0 && slices.ContainsFunc(votes, queuedFor):
+		// A caller on its way in counts twice, with its slot and its ticket, so there may be room.
 	case refusals >= majority(n):
 		m.kind = held
 	case counts[node.OK] == 0 && (c.ticket == "" || !req.once):
