@@ -1,0 +1,249 @@
+package redlock_test
+
+import (
+	"context"
+	"errors"
+	"net"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/redlock/redlock"
+	"github.com/redlock/redlock/internal/proxy"
+	"github.com/redlock/redlock/internal/redistest"
+)
+
+func (b *testbed) awaitUptime(seconds int64) {
+	b.t.Helper()
+	for i := range b.servers {
+		eventually(b.t, "the servers have run long enough", func() bool { return b.info(i, "uptime_in_seconds") >= seconds })
+	}
+}
+
+func TestJustStartedNodesWaitAndTheErrorNamesTheWaysOut(t *testing.T) {
+	t.Parallel()
+	b := unusedNodes(t, redistest.Redis7, 5)
+	err := b.refused(redlock.ErrNoQuorum, b.locker(), "job")
+	failsWith(t, err, redlock.ErrNoQuorum, "in quarantine for another")
+	eventually(t, "the error names both ways out", func() bool {
+		text := b.refused(redlock.ErrNoQuorum, b.locker(), "job").Error()
+		return strings.Contains(text, "WithNewNodes") && strings.Contains(text, "redlock init")
+	})
+	for _, o := range outcomes(t, err) {
+		if o.Outcome != redlock.NodeSilent && (o.Outcome != redlock.NodeQuarantined || o.Quarantine < 30*time.Second) {
+			t.Errorf("outcome %+v, want most of a minute's quarantine", o)
+		}
+	}
+}
+
+func TestClientsThatStartTogetherOnUnusedNodesAreAllServed(t *testing.T) {
+	t.Parallel()
+	startEight := func(b *testbed, opt redlock.Option) {
+		var group errgroup.Group
+		for i := range 8 {
+			clients := b.servers.Clients()
+			group.Go(func() error {
+				l, err := redlock.New(b.ctx, clients, opt)
+				if err != nil {
+					return err
+				}
+				defer l.Close()
+				_, err = l.TryAcquire(b.ctx, strconv.Itoa(i))
+				return err
+			})
+		}
+		succeeds(b.t, group.Wait())
+	}
+	t.Run("just started, on the caller's word", func(t *testing.T) {
+		t.Parallel()
+		startEight(unusedNodes(t, redistest.Redis7, 5), redlock.WithNewNodes())
+	})
+	t.Run("running for longer than MaxTTL", func(t *testing.T) {
+		t.Parallel()
+		b := unusedNodes(t, redistest.Redis7, 5)
+		b.awaitUptime(3)
+		startEight(b, redlock.WithMaxTTL(1900*time.Millisecond))
+	})
+}
+
+func TestOldNodesAreNotFoundedIfOneWasFlushed(t *testing.T) {
+	t.Parallel()
+	b := unusedNodes(t, redistest.Redis7, 3)
+	b.awaitUptime(3)
+	b.run(b.servers[:1], "flushall")
+	_ = b.refused(redlock.ErrNoQuorum, b.locker(redlock.WithMaxTTL(1900*time.Millisecond)), "job")
+}
+
+func TestTheCallersWordCountsOnlyIfAllAnswerAndNoneVotes(t *testing.T) {
+	b := fiveNodes(t)
+	b.run(b.servers[1:], "flushall")
+	_ = b.refused(redlock.ErrNoQuorum, b.locker(redlock.WithNewNodes()), "job")
+	b.kill(0)
+	_ = b.refused(redlock.ErrNoQuorum, b.locker(redlock.WithNewNodes()), "job")
+}
+
+func TestNodeThatRestartedEmptyGivesNoSecondMajority(t *testing.T) {
+	b := fiveNodes(t, redlock.WithMaxTTL(3*time.Second))
+	left, right := b.route(), b.route()
+	left[3:].each((*proxy.Proxy).Cut)
+	right[:2].each((*proxy.Proxy).Cut)
+	first := b.try(b.lockerVia(left), "job", redlock.WithoutRenewal())
+	succeeds(t, b.servers[2].RestartEmpty())
+
+	second := b.acquire(b.lockerVia(right), "job")
+	same(t, "validity of the first when the second was granted", first.ValidFor(), 0)
+	rises(t, first.Token(), second.Token())
+}
+
+func TestNewClientIsRefusedAfterAllNodesForgetAHolder(t *testing.T) {
+	t.Parallel()
+	flush := func(s *redistest.Server) error { return s.Client().FlushAll(context.Background()).Err() }
+	for name, forget := range map[string]func(*redistest.Server) error{
+		"restart empty": (*redistest.Server).RestartEmpty, "restart from an older snapshot": (*redistest.Server).Restart, "flush": flush,
+	} {
+		for _, nodes := range []int{1, 5} {
+			t.Run(name+", "+strconv.Itoa(nodes), func(t *testing.T) {
+				b := unusedNodes(t, redistest.Redis7, nodes).founded()
+				b.run(b.servers, "save")
+				l := b.locker()
+				lease := b.try(l, "job", redlock.WithTTL(time.Minute), redlock.WithoutRenewal())
+				b.awaitCopies("job", nodes)
+				for _, s := range b.servers {
+					succeeds(t, forget(s))
+				}
+				_ = b.refused(redlock.ErrNoQuorum, l, "job") // it trusted the old markers
+				validFor := lease.ValidFor()
+				for _, o := range outcomes(t, b.refused(redlock.ErrNoQuorum, b.locker(), "job")) {
+					if o.Outcome != redlock.NodeSilent && o.Quarantine < validFor-5*time.Second {
+						t.Errorf("outcome %+v, with the lease valid for %v", o, validFor)
+					}
+				}
+			})
+		}
+	}
+}
+
+func TestHolderSurvivesTheEmptyRestartOfEveryNodeInTurn(t *testing.T) {
+	b := fiveNodes(t, redlock.WithMaxTTL(3*time.Second))
+	rival := b.locker()
+	lease := b.try(b.locker(), "leader")
+	b.awaitCopies("leader", 5)
+	for _, s := range b.servers {
+		succeeds(t, s.RestartEmpty())
+		eventually(t, "the holder is back on the node", func() bool {
+			succeeds(t, lease.Extend(b.ctx))
+			return b.copies("leader") == 5
+		})
+		if stolen, _ := rival.TryAcquire(b.ctx, "leader"); stolen != nil {
+			t.Fatal("a rival was granted")
+		}
+	}
+	eventually(t, "the nodes vote again", func() bool {
+		_, err := rival.TryAcquire(b.ctx, "leader")
+		return errors.Is(err, redlock.ErrHeld)
+	})
+	s, err := rival.Inspect(b.ctx, "leader")
+	succeeds(t, err)
+	same(t, "token on the nodes", s.Holders[0].Token, lease.Token())
+	succeeds(t, lease.Release())
+	rises(t, lease.Token(), b.acquire(rival, "leader").Token())
+}
+
+func TestQuarantinedNodeCountsOnlyForAHolderThatItHadPromised(t *testing.T) {
+	b := fiveNodes(t)
+	b.run(b.servers[3:], "set", "job", "theirs", "px", 60_000)
+	l := b.locker()
+	lease := b.try(l, "job", redlock.WithoutRenewal())
+	b.try(l, "other")
+	b.awaitCopies("other", 5) // so every node has refused or granted the first name
+	b.run(b.servers[2:], "flushall")
+	succeeds(t, lease.Extend(b.ctx)) // node 2 carries its promise on
+	b.kill(0)
+	failsWith(t, lease.Extend(b.ctx), redlock.ErrNoQuorum)
+}
+
+func TestEvictingNodesGrantNoSecondHolderAndSayWhy(t *testing.T) {
+	onEveryFlavor(t, func(t *testing.T, b *testbed) {
+		b.run(b.servers, "config", "set", "maxmemory-policy", "volatile-lru")
+		rival := b.locker()
+		b.cycle(rival, "job")
+		b.try(b.locker(), "job", redlock.WithoutRenewal())
+		b.awaitCopies("job", 5)
+		b.run(b.servers, "config", "set", "maxmemory", "1")
+		b.awaitCopies("job", 0)
+		b.run(b.servers, "config", "set", "maxmemory", "0")
+		failsWith(t, b.refused(redlock.ErrNoQuorum, rival, "job"), redlock.ErrNoQuorum, "eviction", "noeviction")
+	})
+}
+
+func TestPromotedReplicaIsQuarantined(t *testing.T) {
+	t.Parallel()
+	b := unusedNodes(t, redistest.Redis7, 2)
+	host, port, _ := net.SplitHostPort(b.servers[1].Addr())
+	b.servers = b.servers[:1]
+	b.founded()
+	b.run(b.servers, "replicaof", host, port)
+	b.run(b.servers, "replicaof", "no", "one")
+	failsWith(t, b.refused(redlock.ErrNoQuorum, b.locker(), "job"), redlock.ErrNoQuorum, "promoted")
+}
+
+func TestIdleLockerStartsTheQuarantineOfAFlushedNode(t *testing.T) {
+	b := fiveNodes(t)
+	states := make(chan redlock.Event, 100)
+	b.locker(redlock.WithHook(func(_ context.Context, e redlock.Event) {
+		if e.Kind == redlock.EventNodeState && e.Duration > 0 {
+			states <- e
+		}
+	}))
+	b.run(b.servers[1:2], "flushall")
+	same(t, "node in quarantine", receive(t, states).Node, b.servers[1].Addr())
+	same(t, "markers", b.copies("redlock:marker"), 5)
+}
+
+func TestMaxTTLMustAgreeAndCanBeChanged(t *testing.T) {
+	b := fiveNodes(t)
+	b.run(b.servers[:1], "flushall")
+	before, longer := b.writes(), redlock.WithMaxTTL(time.Hour)
+	_, err := redlock.New(b.ctx, b.servers.Clients(), longer)
+	failsWith(t, err, redlock.ErrInvalid, "1m0s", "1h0m0s", "WithMaxTTLChange")
+	same(t, "writes", b.writes(), before)
+
+	old := b.locker()
+	raised := b.locker(longer, redlock.WithMaxTTLChange())
+	b.cycle(raised, "job", redlock.WithTTL(time.Hour))
+	failsWith(t, b.refused(redlock.ErrInvalid, old, "job"), redlock.ErrInvalid, "MaxTTL")
+	succeeds(t, errors.Join(old.Close(), raised.Close()))
+
+	lowered := b.locker(redlock.WithMaxTTLChange())
+	for _, o := range outcomes(t, b.refused(redlock.ErrNoQuorum, lowered, "job"))[1:] {
+		if o.Outcome != redlock.NodeSilent && o.Quarantine < 59*time.Minute {
+			t.Errorf("outcome %+v, want a quarantine of the old MaxTTL", o)
+		}
+	}
+}
+
+func TestClientWhoseNodesAllowAnotherMajorityIsRefused(t *testing.T) {
+	b := fiveNodes(t)
+	l := b.locker()
+	b.cycle(l, "job")
+	b.awaitCopies("redlock:index", 5)
+	_, err := redlock.New(b.ctx, b.servers[:3].Clients())
+	failsWith(t, err, redlock.ErrInvalid, "another list of nodes")
+	b.cycle(b.lockerOn(b.servers[:4].Clients()), "job") // one node less is safe
+	b.cycle(l, "job")
+}
+
+func TestPlainRedlockVotesAtOnceAndStillGivesRisingTokens(t *testing.T) {
+	t.Parallel()
+	b := unusedNodes(t, redistest.Redis7, 3)
+	l := b.locker(redlock.WithPlainRedlock())
+	before := b.try(l, "job")
+	_ = b.refused(redlock.ErrHeld, l, "job")
+	b.awaitCopies("job", 3)
+	same(t, "markers", b.copies("redlock:marker"), 0)
+	b.run(b.servers, "flushall")
+	rises(t, before.Token(), b.try(l, "job").Token())
+}
