@@ -100,6 +100,9 @@ func parseURL(text string) (*redis.Options, error) {
 	if err != nil || u.Fragment != "" || scheme != "unix" && strings.Contains(u.Path+u.RawQuery, "@") {
 		return nil, errors.New("is not one URL or host:port" + escape)
 	}
+	if scheme == "unix" && u.Host != "" { // go-redis would drop it and use the rest as the path
+		return nil, errors.New("has a host; a socket is written unix:///path" + escape)
+	}
 	if scheme != "unix" {
 		if err := checkHost(u, found); err != nil {
 			return nil, err

@@ -123,7 +123,7 @@ func (i Info) Get(field string) string {
 func (i Info) LosslessFor(d time.Duration) bool {
 	seconds, err := strconv.ParseInt(i.Get("uptime_in_seconds"), 10, 64)
 	replid := i.Get("master_replid2")
-	return err == nil && float64(seconds-1) >= d.Seconds() && // uptime can overstate by a second
+	return err == nil && float64(seconds)-1 >= d.Seconds() && // uptime can overstate by a second
 		i.Get("evicted_keys") == "0" && replid != "" && strings.Trim(replid, "0") == "" &&
 		i.Get("cmdstat_info") != "" && i.Get("cmdstat_flushall")+i.Get("cmdstat_flushdb")+i.Get("cmdstat_swapdb") == ""
 }
