@@ -73,7 +73,7 @@ func (l *startupLog) Write(b []byte) (int, error) {
 	default:
 		l.text = append(l.text, b...)
 		// The first letter's case depends on the version and the kind of listener.
-		if bytes.Contains(l.text, []byte("eady to accept connections")) {
+		if bytes.Contains(l.text, []byte("eady to accept connections")) || bytes.Contains(l.text, []byte("Sentinel ID is")) {
 			close(l.ready)
 		}
 	}

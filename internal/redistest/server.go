@@ -45,6 +45,7 @@ type Server struct {
 
 // Start runs a server without persistence and returns when it accepts connections.
 // The extra arguments override the defaults; they must leave --logfile and --loglevel alone.
+// With "--sentinel", "monitor", ... it is a Sentinel, which cannot be restarted.
 func Start(flavor Flavor, extraArgs ...string) (*Server, error) {
 	binary, err := flavor.binary()
 	if err != nil {
@@ -69,6 +70,10 @@ func startOn(port int, binary string, extraArgs []string) (*Server, error) {
 	}
 	s := &Server{binary: binary, dir: dir, claim: claim}
 	s.configure(port, extraArgs)
+	if slices.Contains(extraArgs, "--sentinel") { // A Sentinel keeps its state in a file, which is its first argument.
+		s.args = slices.Insert(s.args, 0, filepath.Join(dir, "sentinel.conf"))
+		_ = os.WriteFile(s.args[0], nil, 0o600) // It will not start without it, and says so.
+	}
 	if err := s.Restart(); err != nil {
 		s.Close()
 		return nil, err

@@ -2,10 +2,12 @@ package redistest
 
 import (
 	"errors"
+	"flag"
 	"os"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -69,4 +71,12 @@ func (ss Servers) Close() {
 			s.Close()
 		}
 	}
+}
+
+// RunIdle is the TestMain of a package whose parallel tests mostly wait for
+// leases to run out. It runs more of them at once than there are cores.
+func RunIdle(m *testing.M) {
+	_ = flag.Set("test.parallel", "16") // The command line is parsed later, and wins.
+	logging.Disable()                   // go-redis logs each failed dial.
+	m.Run()
 }
