@@ -1,0 +1,144 @@
+package deploy
+
+import (
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/redlock/redlock"
+	"github.com/redlock/redlock/internal/redistest"
+)
+
+// password is the one in the documented line.
+const password = "PASSWORD"
+
+// documentedRules returns what follows "ACL SETUSER" in the manual.
+func documentedRules(t *testing.T) []string {
+	t.Helper()
+	page, err := os.ReadFile("../../docs/deployment.md")
+	check(t, err)
+	lines := regexp.MustCompile(`(?m)^ACL SETUSER (.*)$`).FindAllSubmatch(page, -1)
+	if len(lines) != 1 {
+		t.Fatalf("the page has %d ACL lines, want one", len(lines))
+	}
+	return strings.Fields(string(lines[0][1]))
+}
+
+// restricted starts servers whose only user on the network is the documented one, less some rules.
+func restricted(t *testing.T, flavor redistest.Flavor, without ...string) (servers redistest.Servers, urls []string) {
+	t.Helper()
+	rules := slices.DeleteFunc(documentedRules(t), func(rule string) bool { return slices.Contains(without, rule) })
+	servers = redistest.Run(t, flavor, 3, slices.Concat([]string{"--user", "default", "off", "--user"}, rules)...)
+	for _, addr := range servers.Addrs() {
+		urls = append(urls, "redis://"+rules[0]+":"+password+"@"+addr)
+	}
+	return servers, urls
+}
+
+func deniedCommands(t *testing.T, urls []string) (denied []string) {
+	t.Helper()
+	reports, err := redlock.Diagnose(t.Context(), urls, unhurried())
+	check(t, err)
+	for _, r := range reports {
+		denied = append(denied, r.DeniedCommands...)
+	}
+	return denied
+}
+
+func TestEveryFeatureRunsUnderTheDocumentedACL(t *testing.T) {
+	t.Parallel()
+	onEachFlavor(t, func(t *testing.T, flavor redistest.Flavor) {
+		servers, urls := restricted(t, flavor)
+		useEveryFeature(t, servers, urls)
+		if denied := deniedCommands(t, urls); len(denied) > 0 {
+			t.Errorf("Diagnose reports %q as denied", denied)
+		}
+
+		// The server's log also has the denials that the library passes over.
+		for _, s := range servers {
+			denials, err := s.Client().Do(t.Context(), "ACL", "LOG").Slice()
+			if err != nil || len(denials) > 0 {
+				t.Errorf("ACL LOG has %v, error %v", denials, err)
+			}
+		}
+		for _, rule := range documentedRules(t) {
+			if command, allows := strings.CutPrefix(rule, "+"); allows {
+				await(t, "a use of "+rule+", which a smallest line needs", func() bool {
+					return slices.ContainsFunc(servers, func(s *redistest.Server) bool {
+						return strings.Contains(s.Client().Info(t.Context(), "commandstats").Val(), "cmdstat_"+command+":")
+					})
+				})
+			}
+		}
+	})
+}
+
+func TestDefaultClientsWorkUnderTheDocumentedACLWithConfigDenied(t *testing.T) {
+	t.Parallel()
+	onEachFlavor(t, func(t *testing.T, flavor redistest.Flavor) {
+		_, urls := restricted(t, flavor)
+		var clients []redis.UniversalClient
+		for _, url := range urls {
+			options, err := redis.ParseURL(url)
+			check(t, err)
+			client := redis.NewClient(options)
+			t.Cleanup(func() { _ = client.Close() })
+			if err := client.ConfigGet(t.Context(), "maxmemory").Err(); !redis.HasErrorPrefix(err, "NOPERM") {
+				t.Fatalf("CONFIG GET gave error %v, want NOPERM", err)
+			}
+			clients = append(clients, client)
+		}
+		locker, err := redlock.New(t.Context(), clients, redlock.WithNewNodes())
+		check(t, err)
+		defer locker.Close()
+		handOver(t, locker, locker, "lock:job", nil, nil)
+
+		_, err = locker.Acquire(bounded(t), "outside the pattern")
+		wantError(t, err, redlock.ErrDenied, "docs/deployment.md")
+		release(t, acquire(t, locker, "lock:job"))
+	})
+}
+
+func TestEveryFeatureRunsWithoutChannels(t *testing.T) {
+	t.Parallel()
+	onEachFlavor(t, func(t *testing.T, flavor redistest.Flavor) {
+		servers, urls := restricted(t, flavor, "&redlock:wake:*", "+publish", "+subscribe", "+ping")
+		useEveryFeature(t, servers, urls)
+		if denied := deniedCommands(t, urls); !slices.Contains(denied, "subscribe") {
+			t.Errorf("Diagnose reports %q as denied, want subscribe among them", denied)
+		}
+	})
+}
+
+func TestDeniedINFOIsRefusedUnlessPlainRedlockIsAskedFor(t *testing.T) {
+	t.Parallel()
+	onEachFlavor(t, func(t *testing.T, flavor redistest.Flavor) {
+		_, urls := restricted(t, flavor, "+info")
+		_, err := tryOpen(t, urls)
+		wantError(t, err, redlock.ErrDenied, "+info", "WithPlainRedlock")
+		locker := open(t, urls, redlock.WithPlainRedlock(), unhurried())
+		handOver(t, locker, locker, "lock:job", nil, nil)
+	})
+}
+
+func TestWrongOrMissingPasswordIsDeniedAndNotShown(t *testing.T) {
+	t.Parallel()
+	onEachFlavor(t, func(t *testing.T, flavor redistest.Flavor) {
+		servers, urls := restricted(t, flavor)
+		_, err := tryOpen(t, servers.Addrs())
+		wantError(t, err, redlock.ErrDenied, "password")
+
+		for i := range urls {
+			urls[i] = strings.Replace(urls[i], password, "mistyped"+password, 1)
+		}
+		_, err = tryOpen(t, urls)
+		wantError(t, err, redlock.ErrDenied, "password")
+		if strings.Contains(err.Error(), password) {
+			t.Errorf("the error shows the password: %v", err)
+		}
+	})
+}

@@ -1,0 +1,105 @@
+package deploy
+
+import (
+	"context"
+	"slices"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/redlock/redlock"
+	"github.com/redlock/redlock/internal/redistest"
+)
+
+// useEveryFeature runs the whole library through urls, on servers that have just started.
+// Every name starts with "lock:". It restarts the last server, and leaves the nodes unhurried.
+func useEveryFeature(t *testing.T, servers redistest.Servers, urls []string, opts ...redlock.Option) {
+	t.Helper()
+	initNodes(t, urls, opts...)
+	opts = append(slices.Clip(opts), unhurried())
+	check(t, open(t, urls, append(slices.Clip(opts), redlock.WithMaxTTLChange())...).Close())
+	a, b := open(t, urls, opts...), open(t, urls, opts...)
+
+	handOver(t, a, b, "lock:exclusive", nil, nil)
+	handOver(t, a, b, "lock:shared", []redlock.LockOption{redlock.WithShared()}, nil)
+	handOver(t, a, b, "lock:semaphore", []redlock.LockOption{redlock.WithLimit(1)}, []redlock.LockOption{redlock.WithLimit(1)})
+	handOver(t, a, b, "lock:set", []redlock.LockOption{redlock.WithNames("lock:other")}, []redlock.LockOption{redlock.WithShared()})
+	revokeWhileWatched(t, a, b)
+	boundHolds(t, a, b)
+
+	leader := acquire(t, a, "lock:leader")
+	check(t, servers[len(servers)-1].RestartEmpty())
+	await(t, "the restarted node's quarantine", func() bool {
+		reports, err := redlock.Diagnose(t.Context(), urls, opts...)
+		check(t, err)
+		return reports[len(urls)-1].Outcome == redlock.NodeQuarantined
+	})
+	check(t, leader.Extend(t.Context()))
+	check(t, a.Do(leader.Context(), "lock:leader", func(context.Context, *redlock.Lease) error { return nil }, redlock.WithReentry()))
+	release(t, leader)
+	succeed(t, b, leader)
+}
+
+// handOver has b queue behind a.
+func handOver(t *testing.T, a, b *redlock.Locker, name string, first, second []redlock.LockOption) {
+	t.Helper()
+	ctx := bounded(t)
+	lease := acquire(t, a, name, first...)
+	check(t, lease.Extend(ctx))
+	_, err := b.TryAcquire(ctx, name, second...)
+	wantError(t, err, redlock.ErrHeld)
+
+	var waiter errgroup.Group
+	waiter.Go(func() error {
+		return b.Do(ctx, name, func(context.Context, *redlock.Lease) error {
+			if lease.ValidFor() > 0 {
+				t.Errorf("%s has two holders", name)
+			}
+			return nil
+		}, second...)
+	})
+	await(t, "a waiter for "+name, func() bool {
+		status, err := a.Inspect(ctx, name)
+		return err == nil && status.Waiters == 1
+	})
+	held, err := a.List(ctx)
+	check(t, err)
+	if !slices.ContainsFunc(held, func(s redlock.Status) bool { return s.Name == name }) {
+		t.Errorf("List misses %s: %v", name, held)
+	}
+	release(t, lease)
+	check(t, waiter.Wait())
+}
+
+func revokeWhileWatched(t *testing.T, a, b *redlock.Locker) {
+	t.Helper()
+	const name = "lock:revoked"
+	ctx := bounded(t)
+	lease := acquire(t, a, name)
+	for status, err := range b.Watch(ctx, name) {
+		check(t, err)
+		if status.State == redlock.StateFree {
+			wantError(t, context.Cause(lease.Context()), redlock.ErrRevoked)
+			return
+		}
+		if lease.ValidFor() > 0 {
+			_, err = b.Revoke(ctx, name)
+			check(t, err)
+			wantError(t, lease.Extend(ctx), redlock.ErrRevoked)
+			wantError(t, lease.Release(), redlock.ErrRevoked)
+		}
+	}
+	t.Fatal("the watch never saw the name free")
+}
+
+func boundHolds(t *testing.T, a, b *redlock.Locker) {
+	t.Helper()
+	release(t, acquire(t, a, "lock:tick", redlock.WithMinHold(time.Minute)))
+	_, err := b.TryAcquire(t.Context(), "lock:tick")
+	wantError(t, err, redlock.ErrHeld)
+
+	hung := acquire(t, a, "lock:hung", redlock.WithMaxHold(time.Second), redlock.WithGrace(0))
+	succeed(t, b, hung)
+	wantError(t, hung.Release(), redlock.ErrMaxHold)
+}

@@ -1,0 +1,72 @@
+package deploy
+
+import (
+	"net"
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/redlock/redlock"
+	"github.com/redlock/redlock/internal/redistest"
+)
+
+func TestSentinelClientNeedsPlainRedlock(t *testing.T) {
+	t.Parallel()
+	onEachFlavor(t, func(t *testing.T, flavor redistest.Flavor) {
+		master := redistest.Run(t, flavor, 1)[0]
+		host, port, err := net.SplitHostPort(master.Addr())
+		check(t, err)
+		sentinels := redistest.Run(t, flavor, 1, "--sentinel", "monitor", "locks", host, port, "1")
+		client := redis.NewFailoverClient(&redis.FailoverOptions{MasterName: "locks", SentinelAddrs: sentinels.Addrs()})
+		defer client.Close()
+		nodes := []redis.UniversalClient{client}
+
+		_, err = redlock.New(t.Context(), nodes)
+		wantError(t, err, redlock.ErrInvalid, "Sentinel", "WithPlainRedlock")
+
+		locker, err := redlock.New(t.Context(), nodes, redlock.WithPlainRedlock())
+		check(t, err)
+		defer locker.Close()
+		handOver(t, locker, open(t, []string{master.Addr()}, redlock.WithPlainRedlock(), unhurried()), "job", nil, nil)
+	})
+}
+
+func TestAddressOfASentinelIsRefused(t *testing.T) {
+	t.Parallel()
+	onEachFlavor(t, func(t *testing.T, flavor redistest.Flavor) {
+		host, port, err := net.SplitHostPort(redistest.Run(t, flavor, 1)[0].Addr())
+		check(t, err)
+		_, err = tryOpen(t, redistest.Run(t, flavor, 1, "--sentinel", "monitor", "locks", host, port, "1").Addrs())
+		wantError(t, err, redlock.ErrInvalid, "cannot be a node")
+	})
+}
+
+func TestClusterEnabledServerIsRefused(t *testing.T) {
+	t.Parallel()
+	onEachFlavor(t, func(t *testing.T, flavor redistest.Flavor) {
+		member := redistest.Run(t, flavor, 1, "--cluster-enabled", "yes")[0]
+		urls := append(redistest.Run(t, flavor, 2).Addrs(), member.Addr())
+		_, err := tryOpen(t, urls)
+		wantError(t, err, redlock.ErrInvalid, member.Addr(), "Redis Cluster", "standalone")
+
+		check(t, member.Client().ClusterAddSlotsRange(t.Context(), 0, 16383).Err())
+		await(t, "a cluster that serves every slot", func() bool {
+			return strings.Contains(member.Client().ClusterInfo(t.Context()).Val(), "cluster_state:ok")
+		})
+		_, err = tryOpen(t, urls)
+		wantError(t, err, redlock.ErrInvalid, member.Addr(), "Redis Cluster", "standalone")
+	})
+}
+
+func TestReplicaIsRefused(t *testing.T) {
+	t.Parallel()
+	onEachFlavor(t, func(t *testing.T, flavor redistest.Flavor) {
+		urls := redistest.Run(t, flavor, 2).Addrs()
+		host, port, err := net.SplitHostPort(urls[0])
+		check(t, err)
+		replica := redistest.Run(t, flavor, 1, "--replicaof", host, port)[0]
+		_, err = tryOpen(t, append(urls, replica.Addr()))
+		wantError(t, err, redlock.ErrInvalid, replica.Addr(), "replica")
+	})
+}
