@@ -19,6 +19,7 @@ import (
 	"github.com/redlock/redlock"
 	"github.com/redlock/redlock/election"
 	"github.com/redlock/redlock/internal/node"
+	"github.com/redlock/redlock/internal/proxy"
 	"github.com/redlock/redlock/internal/redistest"
 )
 
@@ -176,19 +177,56 @@ func TestTheLeaderOutlastsFaultsOfNodes(t *testing.T) {
 	}
 }
 
-func TestTheTermCanBeReadAfterLosingTwoOfTheNodesThatAgreedOnIt(t *testing.T) {
-	t.Parallel()
-	servers := redistest.Run(t, redistest.Redis7, 5)
-	e := join(t, servers.Addrs())
-	term, _ := win(t, e, "first")
-	resign(t, term)
-	for _, server := range servers[3:] { // so that these two give another token
-		if err := server.Client().HIncrBy(t.Context(), node.Reserved+"counters", strconv.Itoa(node.Counter(name)), 1000).Err(); err != nil {
+// shiftTokens moves the counter that the election's terms come from.
+func shiftTokens(t *testing.T, servers redistest.Servers, by int64) {
+	for _, server := range servers {
+		if err := server.Client().HIncrBy(t.Context(), node.Reserved+"counters", strconv.Itoa(node.Counter(name)), by).Err(); err != nil {
 			t.Fatal(err)
 		}
 	}
-	_, leader := win(t, e, "second")
+}
+
+func TestTheTermCanBeReadAfterLosingTwoOfTheNodesThatAgreedOnIt(t *testing.T) {
+	t.Parallel()
+	servers := redistest.Run(t, redistest.Redis7, 5)
+	far, each := behindProxies(t, servers[3:].Addrs())
+	// No renewal comes to the rescue within this test.
+	locker, err := redlock.Open(t.Context(), append(servers[:3].Addrs(), far...), redlock.WithNewNodes(), redlock.WithMaxTTL(time.Hour))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer locker.Close()
+	e := election.New(locker, name, election.WithTTL(time.Hour))
+	term, _ := win(t, e, "first")
+	resign(t, term)
+
+	// Two nodes give another token, too late to be counted.
+	shiftTokens(t, servers[3:], 1000)
+	each(func(p *proxy.Proxy) { p.SetDelay(200 * time.Millisecond) })
+	_, want := win(t, e, "second")
 	servers[0].Kill()
 	servers[1].Kill()
-	wantLeader(t, e, leader, nil)
+	eventually(t, "the term can be read", func(ctx context.Context) bool {
+		got, _ := e.Leader(ctx)
+		return got == want
+	})
+}
+
+func TestObserveShowsNoTermBelowOneThatItHasShown(t *testing.T) {
+	t.Parallel()
+	servers := redistest.Run(t, redistest.Redis7, 1)
+	e := join(t, servers.Addrs())
+	term, _ := win(t, e, "first")
+	resign(t, term)
+	shiftTokens(t, servers, 1000)
+	term, high := win(t, e, "high")
+	next := observe(t, e)
+	next(high, nil)
+
+	resign(t, term)
+	shiftTokens(t, servers, -500)
+	if _, low := win(t, e, "low"); low.Term >= high.Term {
+		t.Fatalf("the term %d is not below %d", low.Term, high.Term)
+	}
+	next(election.Leader{}, election.ErrNoLeader)
 }
