@@ -20,7 +20,7 @@ func newDoctor(c *cluster) *cobra.Command {
 		Short: "Check the nodes, and say how to mend what is wrong",
 		Long: `Check each node, say how many more may fail, and give the mend for each finding.
 
-The exit status is 0 if a majority votes, 69 if none does, and 64 or 77 if a
+The exit status is 0 if a majority votes, 69 if not, and 64 or 77 if a
 setting or a missing right stops clients from starting.`,
 		Example: `  redlock doctor
   for host in a b c; do ssh $host systemctl restart redis && redlock doctor --wait || break; done`,

@@ -81,6 +81,8 @@ func withMend(text string) (problem, mend string) {
 	switch {
 	case strings.Contains(text, "access denied"):
 		return text, "give the user and password in the URL, before an @ and the host"
+	case strings.Contains(text, "not been admitted"):
+		return text, "mend the other findings; the next client that starts admits it"
 	case strings.Contains(text, "tls:"):
 		return text, "give the server's CA with --cacert, and a client certificate with --cert and --key"
 	}

@@ -132,8 +132,7 @@ func (r *runner) run(cmd *cobra.Command, args []string) error {
 
 func (r *runner) acquire(ctx context.Context, giveUpAt time.Time) (*redlock.Lease, error) {
 	lease, err := r.try(ctx, giveUpAt)
-	worthWaiting := errors.Is(err, redlock.ErrHeld) || r.wait.given && statusOf(err) == exitNoQuorum
-	if r.nonblock || !worthWaiting || r.wait.given && time.Now().After(giveUpAt) {
+	if r.nonblock || !errors.Is(err, redlock.ErrHeld) || r.wait.given && time.Now().After(giveUpAt) {
 		return lease, err
 	}
 	if r.wait.given {
@@ -151,26 +150,30 @@ func (r *runner) acquire(ctx context.Context, giveUpAt time.Time) (*redlock.Leas
 	return lease, later
 }
 
-// try asks once for the lock, or again and again while only a quarantine is in
-// the way: a reboot of the nodes must not skip a scheduled job.
+// try asks for the lock until the nodes can answer. It sits out a quarantine or
+// a short outage: a reboot of the nodes must not skip a scheduled job.
 func (r *runner) try(ctx context.Context, giveUpAt time.Time) (*redlock.Lease, error) {
-	for told := false; ; told = true {
+	bounded := r.wait.Duration > 0
+	if !bounded {
+		giveUpAt = time.Now().Add(shortOutage)
+	}
+	for told := false; ; {
 		lease, err := r.locker.TryAcquire(ctx, r.names[0], r.lockOptions...)
-		refusal, ok := errors.AsType[*redlock.QuorumError](err)
-		if !ok || !errors.Is(err, redlock.ErrNoQuorum) {
+		if statusOf(err) != exitNoQuorum {
 			return lease, err
 		}
-		left := tallyOf(refusal.Nodes).quarantine()
-		if left == 0 {
-			return nil, err
-		}
-		if !told {
-			sayf("%s", quarantineNews(left, err))
-			if r.wait.Duration == 0 { // nodes that keep losing data would never be waited out
-				giveUpAt = time.Now().Add(left + 2*r.maxTTL.Duration)
+		pause := pollEvery
+		if left := quarantineIn(err); left > 0 {
+			pause = min(pause, left)
+			if !told {
+				told = true
+				sayf("%s", quarantineNews(left, err))
+				if !bounded { // not for ever, since nodes may keep losing data
+					giveUpAt = time.Now().Add(left + r.maxTTL.Duration + shortOutage)
+				}
 			}
 		}
-		if time.Now().After(giveUpAt) || !sleep(ctx, min(left, pollEvery, time.Until(giveUpAt))) {
+		if time.Now().After(giveUpAt) || !sleep(ctx, min(pause, time.Until(giveUpAt))) {
 			return nil, err
 		}
 	}

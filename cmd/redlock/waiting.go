@@ -17,6 +17,8 @@ const (
 	pollEvery = 250 * time.Millisecond
 	// longWait is when a wait is first explained, and then looked at again.
 	longWait = time.Second
+	// shortOutage is how long run tries to reach a majority when -w does not say.
+	shortOutage = 2 * time.Second
 )
 
 // A tally counts nodes by their standing.
@@ -51,6 +53,14 @@ func (t tally) quarantine() time.Duration {
 	return t.quarantines[min(missing, len(t.quarantines))-1]
 }
 
+// quarantineIn returns what is left of the quarantine that err is due to, if any.
+func quarantineIn(err error) time.Duration {
+	if refusal, ok := errors.AsType[*redlock.QuorumError](err); ok {
+		return tallyOf(refusal.Nodes).quarantine()
+	}
+	return 0
+}
+
 func quarantineNews(left time.Duration, refusal error) string {
 	return fmt.Sprintf("waiting %v for the nodes' quarantine to end: %s", brief(left), errorText(refusal))
 }
@@ -79,10 +89,10 @@ func (s *session) narrate(ctx context.Context, holders bool) (stop func()) {
 func (s *session) obstacle(ctx context.Context, holders bool) (gist, news string) {
 	for _, name := range s.names {
 		status, err := s.locker.Inspect(ctx, name)
-		if refusal, ok := errors.AsType[*redlock.QuorumError](err); ok {
-			if left := tallyOf(refusal.Nodes).quarantine(); left > 0 {
-				return "quarantine", quarantineNews(left, err)
-			}
+		if left := quarantineIn(err); left > 0 {
+			return "quarantine", quarantineNews(left, err)
+		}
+		if errors.Is(err, redlock.ErrNoQuorum) {
 			return "outage", "waiting for a majority of the nodes: " + errorText(err)
 		}
 		if !holders {
