@@ -6,6 +6,7 @@ package cli_test
 import (
 	"bytes"
 	"context"
+	"flag"
 	"fmt"
 	"io/fs"
 	"os"
@@ -19,6 +20,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9/logging"
+
 	"github.com/redlock/redlock"
 	"github.com/redlock/redlock/internal/redistest"
 )
@@ -31,6 +34,8 @@ const (
 var binary string // set once, by TestMain
 
 func TestMain(m *testing.M) {
+	logging.Disable()
+	_ = flag.Set("test.parallel", "4") // the tests mostly wait; the command line can override it
 	dir, err := os.MkdirTemp("", "redlock-cli")
 	if err != nil {
 		panic(err)

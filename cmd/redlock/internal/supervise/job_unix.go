@@ -78,7 +78,7 @@ func (j *Job) Close() {
 	_ = j.socket.Close()
 	_ = j.watchdog.Process.Kill()
 	_ = j.watchdog.Wait()
-	for range j.reports { //nolint:revive // joins the reader
+	for range j.reports { // until the reader has ended
 	}
 }
 
