@@ -112,7 +112,7 @@ func release(t *testing.T, lease *redlock.Lease) {
 }
 
 // succeed takes the name from earlier, which must be over by then and have had a lower token.
-func succeed(t *testing.T, locker *redlock.Locker, earlier *redlock.Lease) *redlock.Lease {
+func succeed(t *testing.T, locker *redlock.Locker, earlier *redlock.Lease) {
 	t.Helper()
 	lease := acquire(t, locker, earlier.Fence().Name)
 	if left := earlier.ValidFor(); left > 0 {
@@ -121,5 +121,4 @@ func succeed(t *testing.T, locker *redlock.Locker, earlier *redlock.Lease) *redl
 	if lease.Token() <= earlier.Token() {
 		t.Fatalf("token %d follows %d", lease.Token(), earlier.Token())
 	}
-	return lease
 }
