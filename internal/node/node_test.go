@@ -248,3 +248,14 @@ func TestOperationsOnOneNameStayInOrderOnASlowLink(t *testing.T) {
 		r.expect(OK, reply)
 	}
 }
+
+func TestHolderGivesUpASlotThatTheMajorityDidNotPick(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, redistest.Run(t, redistest.Redis7, 1)[0].Addr(), Plain, time.Minute)
+	inSlot := func(verb Verb, slot int) Spec { return Spec{Verb: verb, TTL: time.Minute, Limit: 2, Slot: slot} }
+	r.do(OK, inSlot(Acquire, 0), Head(holder(1)), "pool")
+	r.do(OK, inSlot(Acquire, 1), Head(holder(2)), "pool")
+	r.do(Held, inSlot(Renew, 1), holder(1), "pool")
+	slot := r.do(OK, inSlot(Acquire, 0), Head(holder(3)), "pool").Slot
+	r.check(slot == 0, slot)
+}

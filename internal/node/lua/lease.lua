@@ -75,9 +75,15 @@ local function keep(op, k, v, c)
   for i = k, k + op.names - 1 do
     local name = KEYS[i]
     if busy[name] and first(name, REVOKED .. owner) then return IS_REVOKED end
-    if rival(name, op, owner) or seatTaken(name, op, owner) then return TAKEN end
+    if rival(name, op, owner) then return TAKEN end
     local held, slot = own(name, op, owner)
-    held = slot == op.slot and held
+    -- A slot that the majority did not pick protects nothing, and keeps others out.
+    if held and slot ~= op.slot then
+      vacate(name, op, held, slot)
+      wake(name, op, '')
+      held = nil
+    end
+    if seatTaken(name, op, owner) then return TAKEN end
     if not held and not carrying and op.verb ~= 'plant' then return ABSENT end
     -- Every earlier holder of the name got less from this node than the owner
     -- did, so a token that is no lower is new here as well.
