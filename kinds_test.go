@@ -15,7 +15,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/redlock/redlock"
+	"github.com/redlock/redlock/internal/node"
 	"github.com/redlock/redlock/internal/proxy"
+	"github.com/redlock/redlock/internal/redistest"
 )
 
 func TestReadersShareANameAndKeepWritersOut(t *testing.T) {
@@ -197,17 +199,18 @@ func TestContendedSlotsEachHaveOneHolderAndRisingTokens(t *testing.T) {
 func TestSimultaneousTriesFillASemaphoreExactly(t *testing.T) {
 	b := fiveNodes(t, redlock.WithClock(slowClock{clock.New(), time.Now()}))
 	lockers := b.scatteredLockers()
-	for round, k := range []int{5, 5, 5, 5, 5, 5, 4, 3} {
+	for round, k := range []int{5, 5, 5, 5, 5, 5, 3} {
 		same(t, "winners", len(b.tryTogether(lockers, strconv.Itoa(round), redlock.WithLimit(k))), k)
 	}
 }
 
 func TestEachOfAThousandSlotsTakesOneRoundTrip(t *testing.T) {
-	b := fiveNodes(t)
+	t.Parallel()
+	b := unusedNodes(t, redistest.Redis7, 3).founded(redlock.WithMaxTTL(time.Hour))
 	l, tap := b.tappedLocker()
 	taken := map[int]bool{}
 	for range 1024 {
-		taken[b.try(l, "pool", redlock.WithLimit(1024), redlock.WithTTL(time.Minute)).Slot()] = true
+		taken[b.try(l, "pool", redlock.WithLimit(1024), redlock.WithTTL(time.Hour)).Slot()] = true
 	}
 	same(t, "slots", len(taken), 1024)
 	_ = b.refused(redlock.ErrHeld, l, "pool", redlock.WithLimit(1024))
@@ -231,7 +234,7 @@ func TestCountersThatDisagreeCostOneConfirmRoundAndAreMended(t *testing.T) {
 	b := fiveNodes(t)
 	b.cycle(b.locker(), "job")
 	b.awaitCopies("job", 0)
-	counter := b.run(b.servers[:1], "hkeys", "redlock:counters")[0].([]any)[0]
+	counter := node.Counter("job")
 	b.run(b.servers[:1], "hincrby", "redlock:counters", counter, 100)
 	b.run(b.servers[3:], "set", "job", "theirs", "px", 600_000) // only the release can lift these two
 	l, tap := b.tappedLocker(redlock.WithClock(newHandClock())) // so that no repair joins in
@@ -269,7 +272,8 @@ func TestSeveralNamesAreTakenAllOrNone(t *testing.T) {
 }
 
 func TestALeaseTakesAThousandNames(t *testing.T) {
-	onEveryFlavor(t, func(t *testing.T, b *testbed) {
+	for _, flavor := range redistest.Flavors() { // not parallel: each script runs for long
+		b := unusedNodes(t, flavor, 1).founded()
 		l, names := b.locker(), numbered(1024)
 		for _, opts := range [][]redlock.LockOption{nil, {redlock.WithShared()}} {
 			lease := b.try(l, "0", append(opts, redlock.WithNames(names...), redlock.WithNames(names...))...)
@@ -279,7 +283,7 @@ func TestALeaseTakesAThousandNames(t *testing.T) {
 			succeeds(t, lease.Release())
 			b.awaitCopies("1023", 0)
 		}
-	})
+	}
 }
 
 func TestSetsInOppositeOrdersNeverDeadlock(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/redlock/redlock"
+	"github.com/redlock/redlock/internal/node"
 	"github.com/redlock/redlock/internal/proxy"
 	"github.com/redlock/redlock/internal/redistest"
 )
@@ -84,7 +85,7 @@ func TestTokenRisesAfterOneNodeWasFarAhead(t *testing.T) {
 	b := fiveNodes(t)
 	b.cycle(b.locker(), "job")
 	b.awaitCopies("job", 0)
-	counter := b.run(b.servers[:1], "hkeys", "redlock:counters")[0].([]any)[0]
+	counter := node.Counter("job")
 	b.run(b.servers[:1], "hincrby", "redlock:counters", counter, 1000)
 
 	left, right := b.route(), b.route()
@@ -116,7 +117,7 @@ func TestManyNamesLeaveABoundedNumberOfKeys(t *testing.T) {
 		return !slices.ContainsFunc(b.run(b.servers, "dbsize"), func(n any) bool { return n.(int64) > 5 })
 	})
 	for _, n := range b.run(b.servers, "hlen", "redlock:counters") {
-		if n.(int64) > 16384 {
+		if n.(int64) > 16384+1 { // and the note
 			t.Errorf("a node has %d counters", n)
 		}
 	}
