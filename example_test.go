@@ -1,3 +1,4 @@
+//nolint:errcheck // a deferred Release has nobody to report to
 package redlock_test
 
 import (
@@ -50,7 +51,8 @@ func ExampleLocker_Acquire() {
 
 	first, err := locker.Acquire(ctx, "job")
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	time.AfterFunc(50*time.Millisecond, func() { _ = first.Release() })
 
@@ -58,7 +60,8 @@ func ExampleLocker_Acquire() {
 	defer cancel()
 	second, err := locker.Acquire(wait, "job")
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	defer second.Release()
 	fmt.Println("the token rose:", second.Token() > first.Token())
@@ -73,7 +76,8 @@ func ExampleLocker_TryAcquire() {
 
 	lease, err := locker.TryAcquire(ctx, "submit:7")
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	defer lease.Release()
 
@@ -129,7 +133,8 @@ func ExampleWithoutRenewal() {
 
 	lease, err := locker.Acquire(ctx, "import", redlock.WithoutRenewal(), redlock.WithTTL(10*time.Second))
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	defer lease.Release()
 
@@ -227,13 +232,15 @@ func ExampleLocker_Inspect() {
 
 	lease, err := locker.Acquire(ctx, "backup", redlock.WithLabel("worker 3"))
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	defer lease.Release()
 
 	status, err := locker.Inspect(ctx, "backup")
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	fmt.Println(status.State, "by", status.Holders[0].Label, "with", status.Waiters, "waiting")
 	// Output:
@@ -247,7 +254,8 @@ func ExampleLocker_Watch() {
 
 	lease, err := locker.Acquire(ctx, "deploy")
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	for status, err := range locker.Watch(ctx, "deploy") {
 		if err != nil || status.State == redlock.StateSplit {
@@ -271,13 +279,15 @@ func ExampleLocker_Revoke() {
 
 	lease, err := locker.Acquire(ctx, "job", redlock.WithLabel("hung worker"))
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	defer lease.Release()
 
 	holders, err := locker.Revoke(ctx, "job")
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	fmt.Println("revoked:", holders[0].Label)
 	fmt.Println(lease.Extend(ctx)) // or the next renewal tells it
@@ -294,7 +304,8 @@ func ExampleWithShared() {
 	for reader := range 2 {
 		lease, err := locker.TryAcquire(ctx, "config", redlock.WithShared())
 		if err != nil {
-			log.Fatal(err)
+			fmt.Println(err)
+			return
 		}
 		defer lease.Release()
 		fmt.Println("reader", reader, "is in")

@@ -64,7 +64,7 @@ func TestBadRequestsAreRefusedWithNothingWritten(t *testing.T) {
 	l, before := b.locker(), b.writes()
 	type options = []redlock.LockOption
 	for name, says := range map[string]string{
-		"": "empty", " \t\r\n": "blank", "\u3000\u00a0": "blank", strings.Repeat("x", 4097): "limit of 4096", "redlock:marker": "reserved prefix",
+		"": "empty", "\t \r\n": "blank", "\u3000\u00a0": "blank", strings.Repeat("x", 4097): "limit of 4096", "redlock:marker": "reserved prefix",
 	} {
 		failsWith(t, b.refused(redlock.ErrInvalid, l, name), redlock.ErrInvalid, says)
 		failsWith(t, b.refused(redlock.ErrInvalid, l, "job", redlock.WithNames(name)), redlock.ErrInvalid, says)

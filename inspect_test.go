@@ -94,7 +94,8 @@ func (b *testbed) watch(l *redlock.Locker, name string) (next func() string) {
 	changes := make(chan string, 100)
 	var wg sync.WaitGroup
 	wg.Go(func() {
-		for s := range l.Watch(ctx, name) {
+		for s, err := range l.Watch(ctx, name) {
+			same(b.t, "an error comes with "+string(s.State), err != nil, s.State == redlock.StateNoQuorum)
 			text := string(s.State)
 			for _, h := range s.Holders {
 				text += " " + h.Label

@@ -95,7 +95,7 @@ func (l *Locker) waitInLine(ctx context.Context, req *request, m *miss) (*Lease,
 func (l *Locker) lead(ctx context.Context, req *request, me *waiter, m *miss) (*Lease, error) {
 	p := l.newPlace(req)
 	lease, err := p.persist(ctx, m, func(m *miss) bool {
-		l.waiting.note(me.line, m.err)
+		_ = l.waiting.note(me.line, m.err)
 		return false
 	})
 	if _, refused := errors.AsType[*QuorumError](err); err != nil && !refused && ctx.Err() != nil {
@@ -112,7 +112,7 @@ func (l *Locker) lead(ctx context.Context, req *request, me *waiter, m *miss) (*
 		poke(guest.turn)
 		l.step()
 	}
-	l.waiting.wakeUp(me, true)
+	_, _ = l.waiting.wakeUp(me, true)
 	l.step()
 	return lease, err
 }
