@@ -118,8 +118,7 @@ func TestDeniedINFOIsRefusedUnlessPlainRedlockIsAskedFor(t *testing.T) {
 	t.Parallel()
 	onEachFlavor(t, func(t *testing.T, flavor redistest.Flavor) {
 		_, urls := restricted(t, flavor, "+info")
-		_, err := tryOpen(t, urls)
-		wantError(t, err, redlock.ErrDenied, "+info", "WithPlainRedlock")
+		wantError(t, refusal(t, urls), redlock.ErrDenied, "+info", "WithPlainRedlock")
 		locker := open(t, urls, redlock.WithPlainRedlock(), unhurried())
 		handOver(t, locker, locker, "lock:job", nil, nil)
 	})
@@ -129,13 +128,12 @@ func TestWrongOrMissingPasswordIsDeniedAndNotShown(t *testing.T) {
 	t.Parallel()
 	onEachFlavor(t, func(t *testing.T, flavor redistest.Flavor) {
 		servers, urls := restricted(t, flavor)
-		_, err := tryOpen(t, servers.Addrs())
-		wantError(t, err, redlock.ErrDenied, "password")
+		wantError(t, refusal(t, servers.Addrs()), redlock.ErrDenied, "password")
 
 		for i := range urls {
 			urls[i] = strings.Replace(urls[i], password, "mistyped"+password, 1)
 		}
-		_, err = tryOpen(t, urls)
+		err := refusal(t, urls)
 		wantError(t, err, redlock.ErrDenied, "password")
 		if strings.Contains(err.Error(), password) {
 			t.Errorf("the error shows the password: %v", err)

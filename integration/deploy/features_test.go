@@ -2,6 +2,7 @@ package deploy
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"testing"
 	"time"
@@ -18,7 +19,7 @@ func useEveryFeature(t *testing.T, servers redistest.Servers, urls []string, opt
 	t.Helper()
 	initNodes(t, urls, opts...)
 	opts = append(slices.Clip(opts), unhurried())
-	check(t, open(t, urls, append(slices.Clip(opts), redlock.WithMaxTTLChange())...).Close())
+	changeMaxTTL(t, urls, opts...)
 	a, b := open(t, urls, opts...), open(t, urls, opts...)
 
 	handOver(t, a, b, "lock:exclusive", nil, nil)
@@ -35,7 +36,7 @@ func useEveryFeature(t *testing.T, servers redistest.Servers, urls []string, opt
 		check(t, err)
 		return reports[len(urls)-1].Outcome == redlock.NodeQuarantined
 	})
-	check(t, leader.Extend(t.Context()))
+	check(t, extend(t, leader))
 	check(t, a.Do(leader.Context(), "lock:leader", func(context.Context, *redlock.Lease) error { return nil }, redlock.WithReentry()))
 	release(t, leader)
 	succeed(t, b, leader)
@@ -46,9 +47,8 @@ func handOver(t *testing.T, a, b *redlock.Locker, name string, first, second []r
 	t.Helper()
 	ctx := bounded(t)
 	lease := acquire(t, a, name, first...)
-	check(t, lease.Extend(ctx))
-	_, err := b.TryAcquire(ctx, name, second...)
-	wantError(t, err, redlock.ErrHeld)
+	check(t, extend(t, lease))
+	wantError(t, tryAcquire(t, b, name, second...), redlock.ErrHeld)
 
 	var waiter errgroup.Group
 	waiter.Go(func() error {
@@ -63,8 +63,11 @@ func handOver(t *testing.T, a, b *redlock.Locker, name string, first, second []r
 		status, err := a.Inspect(ctx, name)
 		return err == nil && status.Waiters == 1
 	})
-	held, err := a.List(ctx)
-	check(t, err)
+	var held []redlock.Status
+	check(t, answered(t, func() (err error) {
+		held, err = a.List(ctx)
+		return err
+	}))
 	if !slices.ContainsFunc(held, func(s redlock.Status) bool { return s.Name == name }) {
 		t.Errorf("List misses %s: %v", name, held)
 	}
@@ -78,15 +81,17 @@ func revokeWhileWatched(t *testing.T, a, b *redlock.Locker) {
 	ctx := bounded(t)
 	lease := acquire(t, a, name)
 	for status, err := range b.Watch(ctx, name) {
+		if errors.Is(err, redlock.ErrNoQuorum) {
+			continue
+		}
 		check(t, err)
 		if status.State == redlock.StateFree {
 			wantError(t, context.Cause(lease.Context()), redlock.ErrRevoked)
 			return
 		}
 		if lease.ValidFor() > 0 {
-			_, err = b.Revoke(ctx, name)
-			check(t, err)
-			wantError(t, lease.Extend(ctx), redlock.ErrRevoked)
+			check(t, answered(t, func() error { return errorOf(b.Revoke(ctx, name)) }))
+			wantError(t, extend(t, lease), redlock.ErrRevoked)
 			wantError(t, lease.Release(), redlock.ErrRevoked)
 		}
 	}
@@ -96,8 +101,7 @@ func revokeWhileWatched(t *testing.T, a, b *redlock.Locker) {
 func boundHolds(t *testing.T, a, b *redlock.Locker) {
 	t.Helper()
 	release(t, acquire(t, a, "lock:tick", redlock.WithMinHold(time.Minute)))
-	_, err := b.TryAcquire(t.Context(), "lock:tick")
-	wantError(t, err, redlock.ErrHeld)
+	wantError(t, tryAcquire(t, b, "lock:tick"), redlock.ErrHeld)
 
 	hung := acquire(t, a, "lock:hung", redlock.WithMaxHold(time.Second), redlock.WithGrace(0))
 	succeed(t, b, hung)

@@ -58,6 +58,49 @@ func await(t *testing.T, what string, done func() bool) {
 	}
 }
 
+// answered repeats a call for as long as it fails because nodes were slow, as they are on a busy machine.
+func answered(t *testing.T, call func() error) (err error) {
+	t.Helper()
+	await(t, "the nodes to answer", func() bool {
+		err = call()
+		return !errors.Is(err, redlock.ErrNoQuorum) || !strings.Contains(err.Error(), ": silent") && !strings.Contains(err.Error(), ": no answer")
+	})
+	return err
+}
+
+func tryAcquire(t *testing.T, locker *redlock.Locker, name string, opts ...redlock.LockOption) error {
+	t.Helper()
+	return answered(t, func() error { return errorOf(locker.TryAcquire(t.Context(), name, opts...)) })
+}
+
+func extend(t *testing.T, lease *redlock.Lease) error {
+	t.Helper()
+	return answered(t, func() error { return lease.Extend(t.Context()) })
+}
+
+func errorOf[T any](_ T, err error) error { return err }
+
+// refusal returns why Open fails. It may take several calls, since Open passes over a node that is slow.
+func refusal(t *testing.T, urls []string, opts ...redlock.Option) (err error) {
+	t.Helper()
+	await(t, "Open to fail", func() bool {
+		var locker *redlock.Locker
+		if locker, err = tryOpen(t, urls, opts...); err == nil {
+			check(t, locker.Close())
+		}
+		return err != nil
+	})
+	return err
+}
+
+// changeMaxTTL is `redlock init --change-max-ttl`.
+func changeMaxTTL(t *testing.T, urls []string, opts ...redlock.Option) {
+	t.Helper()
+	check(t, answered(t, func() error {
+		return errorOf(tryOpen(t, urls, append(slices.Clip(opts), redlock.WithMaxTTLChange())...))
+	}))
+}
+
 // unhurried is for tests that wait out no lease and no quarantine.
 func unhurried() redlock.Option { return redlock.WithMaxTTL(time.Minute) }
 

@@ -95,8 +95,8 @@ func wantKeptOut(t *testing.T, rival *redlock.Locker, held *redlock.Lease) {
 	await(t, "the quarantine of node 1", func() bool {
 		_, err := rival.TryAcquire(t.Context(), "job")
 		wantError(t, err, redlock.ErrNoQuorum)
-		refusal, _ := errors.AsType[*redlock.QuorumError](err)
-		return refusal.Nodes[1].Outcome == redlock.NodeQuarantined
+		votes, _ := errors.AsType[*redlock.QuorumError](err)
+		return votes.Nodes[1].Outcome == redlock.NodeQuarantined
 	})
 	succeed(t, rival, held)
 }
@@ -146,8 +146,7 @@ func TestRestartIsSeenThoughAClientThatMarksNothingCameFirst(t *testing.T) {
 
 			check(t, server.Restart())
 			_, _ = tryOpen(t, urls, visitor) // Even a client that is refused has sent the script.
-			_, err := rival.TryAcquire(t.Context(), "job")
-			wantError(t, err, redlock.ErrNoQuorum, "restarted")
+			wantError(t, tryAcquire(t, rival, "job"), redlock.ErrNoQuorum, "restarted")
 		})
 	}
 }

@@ -97,8 +97,7 @@ func TestFirstStartWaitsForMaxTTLOrForInit(t *testing.T) {
 			t.Parallel()
 			urls := redistest.Run(t, redistest.Redis7, 3).Addrs()
 			locker := open(t, urls)
-			_, err := locker.TryAcquire(t.Context(), "job")
-			wantError(t, err, redlock.ErrNoQuorum, "quarantine")
+			wantError(t, tryAcquire(t, locker, "job"), redlock.ErrNoQuorum, "quarantine")
 			proceed(t, urls)
 			acquire(t, locker, "job", redlock.WithoutWaiting())
 		})
@@ -176,8 +175,7 @@ func TestNodesAreAddedOneRolloutAtATime(t *testing.T) {
 			urls := servers.Addrs()
 			initNodes(t, urls[:from])
 			s := startService(t, urls[:from])
-			_, err := tryOpen(t, urls)
-			wantError(t, err, redlock.ErrInvalid, "one node at a time")
+			wantError(t, refusal(t, urls), redlock.ErrInvalid, "one node at a time")
 			s.awaitProgress()
 
 			for n := from + 1; n <= len(urls); n++ {
@@ -200,14 +198,13 @@ func TestMaxTTLChangeKeepsALeaseOfTheOldOneSafe(t *testing.T) {
 			servers := redistest.Run(t, redistest.Redis7, 3)
 			urls, option := servers.Addrs(), redlock.WithMaxTTL(changed)
 			initNodes(t, urls)
-			_, err := tryOpen(t, urls, option)
-			wantError(t, err, redlock.ErrInvalid, "MaxTTL", "--change-max-ttl")
+			wantError(t, refusal(t, urls, option), redlock.ErrInvalid, "MaxTTL", "--change-max-ttl")
 
 			// This client was overlooked when the others were stopped.
 			old := open(t, urls)
 			held := acquire(t, old, "job", redlock.WithoutRenewal())
-			check(t, open(t, urls, option, redlock.WithMaxTTLChange()).Close())
-			_, err = old.Acquire(bounded(t), "other")
+			changeMaxTTL(t, urls, option)
+			_, err := old.Acquire(bounded(t), "other")
 			wantError(t, err, redlock.ErrInvalid, "MaxTTL")
 
 			awaitVoting(t, urls, option)

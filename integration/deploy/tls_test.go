@@ -77,8 +77,7 @@ func wantTurnedAway(t *testing.T, urls []string, words string, opts ...redlock.O
 		return
 	}
 	defer locker.Close()
-	_, err = locker.TryAcquire(t.Context(), "lock:job")
-	wantError(t, err, redlock.ErrNoQuorum, words)
+	wantError(t, tryAcquire(t, locker, "lock:job"), redlock.ErrNoQuorum, words)
 }
 
 func TestTLSChecksTheServers(t *testing.T) {

@@ -37,8 +37,7 @@ func TestAddressOfASentinelIsRefused(t *testing.T) {
 	onEachFlavor(t, func(t *testing.T, flavor redistest.Flavor) {
 		host, port, err := net.SplitHostPort(redistest.Run(t, flavor, 1)[0].Addr())
 		check(t, err)
-		_, err = tryOpen(t, redistest.Run(t, flavor, 1, "--sentinel", "monitor", "locks", host, port, "1").Addrs())
-		wantError(t, err, redlock.ErrInvalid, "cannot be a node")
+		wantError(t, refusal(t, redistest.Run(t, flavor, 1, "--sentinel", "monitor", "locks", host, port, "1").Addrs()), redlock.ErrInvalid, "cannot be a node")
 	})
 }
 
@@ -47,15 +46,13 @@ func TestClusterEnabledServerIsRefused(t *testing.T) {
 	onEachFlavor(t, func(t *testing.T, flavor redistest.Flavor) {
 		member := redistest.Run(t, flavor, 1, "--cluster-enabled", "yes")[0]
 		urls := append(redistest.Run(t, flavor, 2).Addrs(), member.Addr())
-		_, err := tryOpen(t, urls)
-		wantError(t, err, redlock.ErrInvalid, member.Addr(), "Redis Cluster", "standalone")
+		wantError(t, refusal(t, urls), redlock.ErrInvalid, member.Addr(), "Redis Cluster", "standalone")
 
 		check(t, member.Client().ClusterAddSlotsRange(t.Context(), 0, 16383).Err())
 		await(t, "a cluster that serves every slot", func() bool {
 			return strings.Contains(member.Client().ClusterInfo(t.Context()).Val(), "cluster_state:ok")
 		})
-		_, err = tryOpen(t, urls)
-		wantError(t, err, redlock.ErrInvalid, member.Addr(), "Redis Cluster", "standalone")
+		wantError(t, refusal(t, urls), redlock.ErrInvalid, member.Addr(), "Redis Cluster", "standalone")
 	})
 }
 
@@ -66,7 +63,6 @@ func TestReplicaIsRefused(t *testing.T) {
 		host, port, err := net.SplitHostPort(urls[0])
 		check(t, err)
 		replica := redistest.Run(t, flavor, 1, "--replicaof", host, port)[0]
-		_, err = tryOpen(t, append(urls, replica.Addr()))
-		wantError(t, err, redlock.ErrInvalid, replica.Addr(), "replica")
+		wantError(t, refusal(t, append(urls, replica.Addr())), redlock.ErrInvalid, replica.Addr(), "replica")
 	})
 }

@@ -38,10 +38,6 @@ func onNodes(name string, harm func(*world, *redistest.Server) error) fault {
 	}}
 }
 
-func flushAll() fault {
-	return onNodes("FLUSHALL", func(w *world, s *redistest.Server) error { return s.Client().FlushAll(w.ctx).Err() })
-}
-
 func nodeFaults() []fault {
 	return []fault{
 		onNodes("SIGKILL of nodes", func(_ *world, s *redistest.Server) error {
@@ -61,7 +57,7 @@ func nodeFaults() []fault {
 			return errors.Join(err, s.Restart())
 		}),
 		onNodes("restart without data", func(_ *world, s *redistest.Server) error { return s.RestartEmpty() }),
-		flushAll(),
+		onNodes("FLUSHALL", func(w *world, s *redistest.Server) error { return s.Client().FlushAll(w.ctx).Err() }),
 		onNodes("SCRIPT FLUSH", func(w *world, s *redistest.Server) error { return s.Client().ScriptFlush(w.ctx).Err() }),
 		onNodes("out of memory", exhaustMemory),
 		onNodes("eviction", func(w *world, s *redistest.Server) error {

@@ -4,6 +4,7 @@ package faults
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -51,11 +52,15 @@ func TestLocksHoldUnderFaults(t *testing.T) {
 
 // Without admission a flushed majority grants a held name again, and the judge must see it.
 func TestJudgeCatchesPlainRedlock(t *testing.T) {
-	t.Parallel()
 	w := newWorld(t, redistest.Redis7, true)
 	var culprits []history.Lease
 	w.await("two holders", func() bool {
-		w.inflict(flushAll())
+		w.inflict(fault{"FLUSHALL", func(w *world) (victims string, err error) {
+			for _, s := range w.nodes {
+				err = errors.Join(err, s.Client().FlushAll(w.ctx).Err())
+			}
+			return "all nodes", err
+		}})
 		culprits = history.Conflict(w.log.Leases())
 		return culprits != nil
 	})

@@ -76,7 +76,7 @@ func (ss Servers) Close() {
 // RunIdle is the TestMain of a package whose parallel tests mostly wait for
 // leases to run out. It runs more of them at once than there are cores.
 func RunIdle(m *testing.M) {
-	_ = flag.Set("test.parallel", "16") // The command line is parsed later, and wins.
+	_ = flag.Set("test.parallel", "10") // The command line is parsed later, and wins.
 	logging.Disable()                   // go-redis logs each failed dial.
 	m.Run()
 }
