@@ -157,10 +157,15 @@ func (r *runner) try(ctx context.Context, giveUpAt time.Time) (*redlock.Lease, e
 	if !bounded {
 		giveUpAt = time.Now().Add(shortOutage)
 	}
-	for told := false; ; {
+	for began, told := time.Now(), false; ; {
+		asked := time.Now()
 		lease, err := r.locker.TryAcquire(ctx, r.names[0], r.lockOptions...)
 		if statusOf(err) != exitNoQuorum {
 			return lease, err
+		}
+		// Nodes that refuse the connection are down; slow ones may only be busy.
+		if !bounded && !r.nonblock && !told && time.Since(asked) > longWait {
+			giveUpAt = began.Add(slowOutage)
 		}
 		pause := pollEvery
 		if left := quarantineIn(err); left > 0 {

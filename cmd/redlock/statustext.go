@@ -112,7 +112,7 @@ func describeView(n redlock.NodeView) string {
 // trouble says why a node does not vote, and is empty if it does.
 func trouble(n redlock.NodeOutcome) string {
 	if n.Outcome == redlock.NodeSilent {
-		return "no answer"
+		return "no answer in time"
 	}
 	return errorText(n.Err)
 }

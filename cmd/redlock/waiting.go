@@ -19,6 +19,8 @@ const (
 	longWait = time.Second
 	// shortOutage is how long run tries to reach a majority when -w does not say.
 	shortOutage = 2 * time.Second
+	// slowOutage takes its place for a run that may wait, on nodes that are slow.
+	slowOutage = 30 * time.Second
 )
 
 // A tally counts nodes by their standing.

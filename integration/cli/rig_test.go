@@ -225,7 +225,7 @@ func (r *rig) launch(cmd *exec.Cmd) *process {
 	r.Cleanup(func() {
 		_ = cmd.Process.Kill()
 		<-p.done
-		if r.Failed() {
+		if r.Failed() && p.stdout.String()+p.stderr.String() != "" {
 			r.Logf("%q\nstdout: %s\nstderr: %s", cmd.Args[1:], &p.stdout, &p.stderr)
 		}
 	})

@@ -88,6 +88,16 @@ func TestRunWithoutAQuorum(t *testing.T) {
 	}
 }
 
+func TestAWaitingRunOutlastsSlowNodes(t *testing.T) {
+	r := newRig(t, 1)
+	r.must(r.servers[0].Freeze())
+	waiting := r.start("run", "x", "--", "echo", "ran")
+	r.run("run", "-n", "y", "--", "true").exits(69)
+	r.run("doctor").exits(69).prints("no answer")
+	r.must(r.servers[0].Thaw())
+	waiting.exits(0).prints("ran")
+}
+
 func TestRunWaitsOutAQuarantineAndSaysSo(t *testing.T) {
 	r := newNodes(t, 3)
 	r.setenv("REDLOCK_MAX_TTL", "2")

@@ -42,11 +42,13 @@ func TestStatusGivesTheVerdictAndEachNodesView(t *testing.T) {
 	r.servers[2].Kill()
 	got := decode[[]statusJSON](r.run("status", "--json", "x").exits(0))[0]
 	if got.State != "held" || got.Kind != "exclusive" || got.Holders[0].Label != "me" ||
-		got.Nodes[0].Standing != "voting" || got.Nodes[2].Standing != "failed" {
+		got.Nodes[0].Standing != "voting" || got.Nodes[2].Standing != "failed" && got.Nodes[2].Standing != "silent" {
 		t.Errorf("the status is %+v", got)
 	}
 	r.servers[1].Kill()
-	r.run("status", "x").exits(69).prints("x: no quorum", "held by me", "refused")
+	r.eventually("the last node's view", func() bool { // a verdict waits only briefly for the other nodes
+		return strings.Contains(r.run("status", "x").exits(69).prints("x: no quorum", "refused").stdout.String(), "held by me")
+	})
 	r.run("status").exits(69)
 }
 
