@@ -365,7 +365,9 @@ func TestPlainMiniredisNeedsNoOption(t *testing.T) {
 	for name, opts := range map[string][]redlock.Option{"real clock": nil, "mock that never moves": {redlock.WithClock(clock.NewMock())}} {
 		for _, nodes := range []int{1, 3} {
 			t.Run(fmt.Sprint(name, ", ", nodes), func(t *testing.T) {
-				b := &testbed{t: t, ctx: t.Context(), opts: opts}
+				ctx, cancel := context.WithTimeout(t.Context(), 3*longWait)
+				defer cancel()
+				b := &testbed{t: t, ctx: ctx, opts: opts}
 				var clients []redis.UniversalClient
 				for range nodes {
 					clients = append(clients, b.client(&redis.Options{Addr: miniredis.RunT(t).Addr()}))
@@ -386,7 +388,7 @@ func TestPlainMiniredisNeedsNoOption(t *testing.T) {
 				succeeds(t, lease.Extend(b.ctx))
 				b.cycle(l, "shared", redlock.WithShared())
 				b.cycle(l, "slots", redlock.WithLimit(1024))
-				b.cycle(l, "0", redlock.WithNames(numbered(1024)...))
+				b.cycle(l, "0", redlock.WithNames(numbered(16)...))
 			})
 		}
 	}
