@@ -11,6 +11,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -77,7 +78,11 @@ func wantTurnedAway(t *testing.T, urls []string, words string, opts ...redlock.O
 		return
 	}
 	defer locker.Close()
-	wantError(t, tryAcquire(t, locker, "lock:job"), redlock.ErrNoQuorum, words)
+	await(t, "an error that says "+words, func() bool {
+		_, err := locker.TryAcquire(t.Context(), "lock:job")
+		wantError(t, err, redlock.ErrNoQuorum)
+		return strings.Contains(err.Error(), words)
+	})
 }
 
 func TestTLSChecksTheServers(t *testing.T) {
