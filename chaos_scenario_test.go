@@ -126,7 +126,7 @@ func TestChaosLeaseThatEndedOnItsOwnClockWritesNothing(t *testing.T) {
 
 // Without its expiry, a reader's entry would hold the name for ever.
 func TestChaosEvictingOneKeyOfTheIndexLeavesNothingBehind(t *testing.T) {
-	for _, key := range []string{"redlock:index", "redlock:expiry", "redlock:busy"} {
+	for _, key := range []string{"redlock:index", "redlock:expiry", "redlock:busy", "redlock:anybusy"} {
 		script(t, func(s scenario) {
 			lease := s.take(s.holder, redlock.WithShared())
 			for _, n := range s.world.Nodes {
@@ -164,5 +164,21 @@ func TestChaosRestartIsSeenAfterAnotherClientLoadedTheScript(t *testing.T) {
 			s.t.Errorf("beside a valid lease the rival got %v", err)
 		}
 		_ = s.release(s.holder, lease)
+	})
+}
+
+func TestChaosSemaphoreWithRoomDoesNotOvertakeAWaitingWriter(t *testing.T) {
+	script(t, func(s scenario) {
+		slot := s.take(s.holder, redlock.WithLimit(3))
+		var writer *redlock.Lease
+		s.rival.Go(0, func() { writer, _ = s.rival.locker.Acquire(context.Background(), "x") })
+		s.pass(100 * time.Millisecond)
+		if _, err := s.try(s.holder, redlock.WithLimit(3)); !errors.Is(err, redlock.ErrHeld) {
+			s.t.Errorf("behind a waiting writer, a semaphore's caller got %v", err)
+		}
+		_ = s.release(s.holder, slot)
+		if s.pass(2 * scenarioTTL); writer == nil || s.release(s.rival, writer) != nil {
+			s.t.Error("the writer was not served")
+		}
 	})
 }

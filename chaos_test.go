@@ -1,6 +1,7 @@
 package redlock_test
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"maps"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/redis/go-redis/v9/logging"
 
+	"github.com/redlock/redlock"
 	"github.com/redlock/redlock/internal/sim"
 )
 
@@ -158,8 +160,22 @@ func (s *simulation) storm() {
 	s.note("healing")
 	s.stopWaiting()
 	s.awaitWorkers("after the faults")
-	// A patrol must find each restarted node before its quarantine can pass.
-	s.world.Run(s.world.Spike + patrolPeriod + s.maxTTL*11/10)
+	s.world.Run(s.world.Spike) // for what is still under way
+	// A restarted node must be found, by a patrol or a call, before its quarantine can pass.
+	if c := s.members[0]; s.random.IntN(8) == 0 {
+		s.world.Run(patrolPeriod)
+	} else {
+		s.spawn(c, func() {
+			for answered := 0; answered < s.nodes; c.Sleep(s.delay) {
+				status, _ := c.locker.Inspect(context.Background(), "any")
+				answered = len(slices.DeleteFunc(status.Nodes, func(n redlock.NodeView) bool {
+					return n.Outcome == redlock.NodeFailed || n.Outcome == redlock.NodeSilent
+				}))
+			}
+		})
+		s.awaitWorkers("in Inspect")
+	}
+	s.world.Run(s.maxTTL * 11 / 10)
 }
 
 // patrolPeriod is the longest that a Locker leaves a reachable node untouched:

@@ -38,7 +38,7 @@ func upTo(r *rand.Rand, d time.Duration) time.Duration { return time.Duration(r.
 func randomSetup(seed uint64) setup {
 	r, ms := rand.New(rand.NewPCG(seed, 0)), time.Millisecond
 	s := setup{
-		nodes: pick(r, 3, 3, 3, 3, 5, 5, 7), clients: pick(r, 2, 2, 3), workersEach: pick(r, 1, 1, 2),
+		nodes: pick(r, 3, 3, 3, 3, 3, 3, 3, 5, 5, 7), clients: pick(r, 2, 2, 2, 3), workersEach: pick(r, 1, 1, 2),
 		names: pick(r, 1, 1, 2, 3), slots: pick(r, 1, 2, 3),
 		ttl: pick(r, 200*ms, 400*ms, 800*ms), delay: pick(r, ms/5, ms, 8*ms), noise: pick(r, 0, 0.005, 0.03),
 		kinds: r.IntN(2) == 0, election: r.IntN(8) == 0, ambush: r.IntN(20) == 0, unsound: r.IntN(4) == 0,
@@ -87,8 +87,11 @@ func newSimulation(seed uint64, config setup, rewrite func(string) string) *simu
 		for j := range s.workersEach {
 			s.addWorker(c, fmt.Sprint(c.Name, j+1))
 		}
+		if s.random.IntN(4) > 0 { // or else it founds the nodes together with the next
+			s.awaitWorkers("in New")
+		}
 	}
-	s.awaitWorkers("at the start")
+	s.awaitWorkers("in New")
 	return s
 }
 
@@ -113,7 +116,7 @@ func (s *simulation) addClient(name string, more ...redlock.Option) *client {
 	opts := []redlock.Option{redlock.WithMaxTTL(s.maxTTL), redlock.WithClock(c.Timers()), redlock.WithSimulation(seed, name, c.Step)}
 	opts = append(opts, more...)
 	if s.world.Now() == 0 {
-		opts = append(opts, redlock.WithNewNodes()) // all first clients found the nodes together
+		opts = append(opts, redlock.WithNewNodes())
 	}
 	c.redis, s.members = c.Clients(), append(s.members, c)
 	s.spawn(c, func() {
@@ -170,7 +173,7 @@ func (s *simulation) violate(rule sim.Rule, format string, args ...any) {
 func (s *simulation) finish() outcome {
 	traffic := s.world.Traffic()
 	s.closeClients()
-	s.expectKeys("after Close", "redlock:index", "redlock:expiry", "redlock:busy")
+	s.expectKeys("after Close", "redlock:index", "redlock:expiry", "redlock:busy", "redlock:anybusy")
 	// Entries whose removal was lost expire, and the next client clears them away.
 	s.world.Run(s.maxTTL + 2*patrolPeriod)
 	if slices.ContainsFunc(s.world.Nodes, func(n *sim.Node) bool { return len(n.Keys()) > 2 }) {

@@ -27,16 +27,21 @@ var interpreters = sync.Pool{New: func() any {
 		},
 	}))
 	lib := in.state.GetGlobal("string").(*lua.LTable)
-	lib.RawSetString("match", in.state.NewFunction(remembering(lib.RawGetString("match").(*lua.LFunction).GFunction)))
+	for _, name := range []string{"match", "format"} {
+		lib.RawSetString(name, in.state.NewFunction(remembering(lib.RawGetString(name).(*lua.LFunction).GFunction)))
+	}
 	return in
 }}
 
-// remembering caches the results of string.match, which is slow here and sees
+// remembering caches the results of a pure function that is slow here and sees
 // the same few specs and markers again and again.
-func remembering(match lua.LGFunction) lua.LGFunction {
-	cache := map[[2]string][]lua.LValue{}
+func remembering(pure lua.LGFunction) lua.LGFunction {
+	cache := map[[10]lua.LValue][]lua.LValue{}
 	return func(l *lua.LState) int {
-		key := [2]string{l.CheckString(1), l.CheckString(2)}
+		var key [10]lua.LValue
+		for i := range l.GetTop() {
+			key[i] = l.Get(i + 1)
+		}
 		results, known := cache[key]
 		for _, result := range results {
 			l.Push(result)
@@ -44,7 +49,7 @@ func remembering(match lua.LGFunction) lua.LGFunction {
 		if known {
 			return len(results)
 		}
-		for i := match(l); i > 0; i-- {
+		for i := pure(l); i > 0; i-- {
 			results = append(results, l.Get(-i))
 		}
 		if len(cache) > 1<<12 {
@@ -106,11 +111,9 @@ func toLua(l *lua.LState, reply any) lua.LValue {
 	case string:
 		return lua.LString(r)
 	case mini.Simple:
-		return lua.LTrue // no script reads a status
+		return field(l, "ok", string(r))
 	case error:
-		t := l.CreateTable(0, 1)
-		t.RawSetString("err", lua.LString(r.Error()))
-		return t
+		return field(l, "err", r.Error())
 	case []any:
 		t := l.CreateTable(len(r), 0)
 		for _, item := range r {
@@ -119,6 +122,12 @@ func toLua(l *lua.LState, reply any) lua.LValue {
 		return t
 	}
 	return lua.LFalse
+}
+
+func field(l *lua.LState, name, text string) *lua.LTable {
+	t := l.CreateTable(0, 1)
+	t.RawSetString(name, lua.LString(text))
+	return t
 }
 
 func fromLua(value lua.LValue) any {

@@ -60,7 +60,7 @@ func (p *Process) Clients() []redis.UniversalClient {
 			Addr: l.node.Name, Dialer: l.dial, Protocol: 2, DisableIdentity: true,
 			ReadBufferSize: 1024, WriteBufferSize: 1024, PipelinePoolSize: -1,
 			// go-redis must never wait on a timer of its own.
-			DialerRetries: 1, PoolSize: 2048,
+			DialerRetries: 1, MinRetryBackoff: -1, MaxRetryBackoff: -1, PoolSize: 2048,
 			MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 		}))
 	}
