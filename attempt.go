@@ -50,6 +50,9 @@ func (l *Locker) attempt(ctx context.Context, req *request, c claim) (*Lease, *m
 	}
 	r := newRound(spec, req.keys, node.Head(h.value), h.start, judgeAcquire)
 	r.tap, h.undo = h, &r.Op
+	if c.ticket == "" {
+		r.Unhurried = l.pace.spareAt(h.start)
+	}
 	l.send(r)
 
 	lease, m := l.conclude(ctx, h, c, l.await(ctx, r, h.voteTimeout(h.start)))
@@ -67,6 +70,7 @@ func (l *Locker) conclude(ctx context.Context, h *hold, c claim, votes []node.Re
 	}
 	token, final := chooseToken(votes, slot)
 	h.settle(token, slot)
+	h.queued, h.spare = c.ticket != "", l.pace.noteGrant(votes, h.start)
 	if !final {
 		if acks, confirmed := l.confirmToken(ctx, h); !confirmed {
 			return nil, &miss{err: l.refusal(errNoToken, h.name(), acks), kind: unclear, slot: slot}

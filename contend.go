@@ -78,7 +78,7 @@ type place struct {
 }
 
 func (l *Locker) newPlace(req *request) *place {
-	return &place{locker: l, req: req, listener: l.addListener(), users: 1}
+	return &place{locker: l, req: req, listener: l.addListener(req), users: 1}
 }
 
 func (p *place) leave() {

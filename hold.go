@@ -19,10 +19,12 @@ type hold struct {
 	start  time.Time // read before the acquire was sent
 	index  int       // in locker.holds, under locker.mu
 
-	// These three do not change once the hold has begun.
-	value string
-	token Token
-	slot  int
+	// These do not change once the hold has begun.
+	value  string
+	token  Token
+	slot   int
+	spare  node.Set // the nodes beyond the majority that granted
+	queued bool     // it had to wait
 
 	mu       sync.Mutex
 	begun    bool
@@ -197,6 +199,12 @@ func (h *hold) evict() {
 func (h *hold) releaseRound(now time.Time, keep time.Duration, ticket string) *round {
 	r := newRound(node.Spec{Verb: node.Release, TTL: keep, Limit: h.limit(), Ticket: ticket}, h.keys, h.value, now, untilMajority)
 	// It is sent again, if need be, for as long as a key can be left.
-	r.Undoes, r.Deadline = h.undo, now.Add(max(h.ttl, h.minHold)+2*node.IOTimeout)
+	r.Undoes, r.Aborts, r.Deadline = h.undo, !h.begun, now.Add(max(h.ttl, h.minHold)+2*node.IOTimeout)
+	// The nodes that the grant did not wait for need not hear at once: after a
+	// short hold the next call will take this along, and on a contended name
+	// the next waiter will.
+	if held := now.Sub(h.start); h.begun && h.limit() == 0 && (quick(held) || h.queued && held > 0) {
+		r.Unhurried = h.spare
+	}
 	return r
 }

@@ -25,8 +25,11 @@ func (l *Locker) listen() {
 
 func (l *Locker) listening() bool { return slices.ContainsFunc(l.nodes, (*node.Node).Listening) }
 
-func (l *Locker) addListener() *listener {
+func (l *Locker) addListener(req *request) *listener {
 	ear := &listener{id: l.randomText(node.ListenerLen), woken: make(chan struct{}, 1)}
+	if req.slots > 0 {
+		ear.id = node.OneSlot + ear.id[1:]
+	}
 	w := &l.waiting
 	w.mu.Lock()
 	defer w.mu.Unlock()

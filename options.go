@@ -39,6 +39,9 @@ func newConfig(opts []Option) (config, error) {
 	c := config{maxTTL: defaultMaxTTL, clock: clock.New(), label: fmt.Sprintf("%s:%d", host, os.Getpid())}
 	_, _ = rand.Read(c.seed[:]) // it cannot fail
 	for _, opt := range opts {
+		if opt == nil {
+			return c, invalidf("an Option is nil")
+		}
 		opt(&c)
 	}
 	switch {

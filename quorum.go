@@ -212,6 +212,7 @@ func (q *quorum) await(ctx context.Context, r *round, timeout time.Duration) []n
 		}
 		var patience time.Duration
 		for _, i := range unheard {
+			q.nodes[i].Hurry()
 			patience = max(patience, q.nodes[i].Patience(now))
 		}
 		if patience -= now.Sub(lingersSince); patience <= 0 {

@@ -22,6 +22,7 @@ type Locker struct {
 	owned     []io.Closer // the clients that Open made
 	admission admission
 	waiting   waiting
+	pace      pace
 
 	life      context.Context // ends when Close begins
 	stop      context.CancelFunc

@@ -35,6 +35,9 @@ type request struct {
 func (c *config) newRequest(name string, opts []LockOption) (*request, error) {
 	r := &request{ttl: min(defaultTTL, c.maxTTL), label: c.label}
 	for _, opt := range opts {
+		if opt == nil {
+			return nil, invalidf("a LockOption is nil")
+		}
 		opt(r)
 	}
 	if !r.graceGiven {

@@ -56,6 +56,10 @@ func explain(err error) error {
 	// Before a login, Redis takes a long command for a protocol error.
 	case has("WRONGPASS", "NOAUTH", "invalid password", "without any password configured", "Protocol error: unauthenticated"):
 		return fmt.Errorf("%w: the password or user name is wrong or missing", ErrDenied)
+	case has("x509: ", "remote error: tls: "):
+		return fmt.Errorf("%w: %w; check the CA, the host name and the client certificate", ErrDenied, err)
+	case connectionBroke(err):
+		return errHungUp
 	case has("with args beginning with"): // the arguments may be a password
 		command, _, _ := strings.Cut(text, ", with args")
 		return fmt.Errorf("%w: %s", ErrUnfit, command)
@@ -70,6 +74,8 @@ func explain(err error) error {
 	}
 	return err
 }
+
+var errHungUp = errors.New("it closed the connection")
 
 var errReplica = fmt.Errorf("%w: it is a read-only replica; give the address of an independent master", ErrUnfit)
 

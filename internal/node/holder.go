@@ -79,6 +79,10 @@ const (
 	ClientLen   = 12
 )
 
+// OneSlot starts the listener of a semaphore's waiter. Where there is room for
+// both, a later caller may pass it.
+const OneSlot = "+"
+
 // Ticket returns a place in the queue. Nodes wake it by sending listener, and
 // perhaps a released owner after it, on the channel of client.
 func Ticket(role Role, number int64, listener, client string) string {

@@ -53,7 +53,9 @@ type Node struct {
 	admission admission
 	link      link
 	queue     []*Op
-	parked    []*Op // releases that failed and will be sent again
+	due       bool         // the queue holds an operation that is not waiting for company
+	ride      *clock.Timer // ends that wait
+	parked    []*Op        // releases that failed and will be sent again
 	retry     *clock.Timer
 	flights   []*flight
 	inFlight  map[string]int // the names in overlapping flights
@@ -100,7 +102,7 @@ func (n *Node) Patience(now time.Time) time.Duration {
 func (n *Node) Drain() <-chan struct{} {
 	n.mu.Lock()
 	drained := make(chan struct{})
-	n.drained = drained
+	n.drained, n.due = drained, true
 	reachable := n.link.answered() && !n.stalled(n.cfg.Clock.Now())
 	n.unpark()
 	refused := n.discard(func(op *Op) bool {

@@ -2,6 +2,7 @@ package node
 
 import (
 	"hash/crc32"
+	"math"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -39,6 +40,14 @@ const Shared = -1
 
 // MaxNodes is the number of nodes that one Op can be sent to.
 const MaxNodes = 32
+
+// A Set holds the indexes of nodes.
+type Set uint32
+
+// With returns s with node added.
+func (s Set) With(node int) Set { return s | 1<<node }
+
+func (s Set) has(node int) bool { return s&(1<<node) != 0 }
 
 const counters = 16384
 
@@ -85,16 +94,20 @@ type Sink interface {
 
 // An Op is one operation, shared by all the nodes that it is sent to.
 type Op struct {
-	Keys     []Key
-	Value    string
-	Start    time.Time // when it was made
-	Deadline time.Time // it is not sent after this
-	Undoes   *Op       // the only operation that a Release has to undo, if known
-	Sink     Sink      // may be nil
+	Keys      []Key
+	Value     string
+	Start     time.Time // when it was made
+	Deadline  time.Time // it is not sent after this
+	Undoes    *Op       // the only operation that a Release has to undo, if known
+	Aborts    bool      // a Release of an attempt that failed, which has no token to pass on
+	Sink      Sink      // may be nil
+	Unhurried Set       // the nodes where it may wait up to RideWait for company
 
-	verb   Verb
-	spec   string
-	unsent atomic.Uint32 // the nodes that will never run it
+	verb     Verb
+	spec     string
+	trustFor time.Duration // how old the node's latest check may be
+	unsent   atomic.Uint32 // the nodes that will never run it
+	refused  atomic.Uint32 // the nodes that ran it once, and said no
 }
 
 // SetSpec says what the operation does. Keys must be set.
@@ -110,7 +123,19 @@ func (op *Op) SetSpec(s Spec) {
 		text = append(append(text, ' '), s.Ticket...)
 		text = append(append(text, ' '), s.Gone...)
 	}
-	op.verb, op.spec = s.Verb, string(text)
+	op.verb, op.spec, op.trustFor = s.Verb, string(text), s.trustFor(len(op.Keys))
+}
+
+func (s Spec) trustFor(names int) time.Duration {
+	switch {
+	case names == 0:
+		return math.MinInt64
+	case s.Verb == Release: // it needs no vote
+		return math.MaxInt64
+	case s.Verb == Leave:
+		return checkEvery / 2 // nobody waits for it, so it may spare the next handover a check
+	}
+	return checkEvery
 }
 
 // millis rounds up: a node must never keep less than the client counts on.
@@ -124,7 +149,7 @@ func (op *Op) hear(node int, reply Reply) {
 
 func (op *Op) markUnsent(node int) { op.unsent.Or(1 << node) }
 
-// needless reports that the node never got what op would undo.
+// needless reports that the node is known to have nothing for op to undo.
 func (op *Op) needless(node int) bool {
-	return op.Undoes != nil && op.Undoes.unsent.Load()&(1<<node) != 0
+	return op.Undoes != nil && (Set(op.Undoes.unsent.Load()).has(node) || op.Aborts && Set(op.Undoes.refused.Load()).has(node))
 }

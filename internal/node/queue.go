@@ -1,6 +1,7 @@
 package node
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"time"
@@ -15,6 +16,9 @@ const (
 	resendAfter     = 100 * time.Millisecond
 )
 
+// RideWait is the longest that an unhurried operation waits for another to ride with.
+const RideWait = 4 * time.Millisecond
+
 var (
 	errOverloaded = errors.New("too many operations are waiting for it")
 	errNeedless   = errors.New("it never got the lock")
@@ -25,6 +29,9 @@ type flight struct {
 	ops      []*Op
 	sent     time.Time
 	overlaps bool // other flights may be out too, so its names are in inFlight
+	ctx      context.Context
+	cancel   context.CancelFunc
+	repeated bool // it was sent twice, and the first copy may yet run
 	trusted  string
 	settings string
 }
@@ -34,13 +41,38 @@ type flight struct {
 func (n *Node) Submit(op *Op) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	// go-redis dials and greets several times over. Ending that here, when
+	// there is new work, saves every batch a timer.
+	if len(n.flights) > 0 && op.Start.Sub(n.flights[0].sent) > IOTimeout {
+		n.flights[0].cancel()
+	}
 	if err := n.refusal(op); err != nil {
 		op.markUnsent(n.index)
 		return err
 	}
 	n.queue = append(n.queue, op)
-	n.dispatch()
+	if !op.Unhurried.has(n.index) || n.drained != nil {
+		n.due = true
+		n.dispatch()
+	} else if n.ride == nil {
+		n.ride = n.cfg.Clock.AfterFunc(RideWait, n.endRide)
+	}
 	return nil
+}
+
+func (n *Node) endRide() {
+	n.mu.Lock()
+	n.ride = nil
+	n.mu.Unlock()
+	n.Hurry()
+}
+
+// Hurry sends what is waiting for company.
+func (n *Node) Hurry() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.due = len(n.queue) > 0
+	n.dispatch()
 }
 
 func (n *Node) refusal(op *Op) error {
@@ -62,7 +94,7 @@ func (n *Node) stalled(now time.Time) bool {
 }
 
 func (n *Node) mayLaunch() bool {
-	return len(n.queue) > 0 && len(n.flights) < n.link.flights() && (len(n.flights) == 0 || n.flights[0].overlaps)
+	return n.due && len(n.queue) > 0 && len(n.flights) < n.link.flights() && (len(n.flights) == 0 || n.flights[0].overlaps)
 }
 
 // dispatch sees to it that a sender looks at the queue, if one could leave.
@@ -93,6 +125,7 @@ func (n *Node) take(f *flight) (late []*Op) {
 	if n.mayLaunch() {
 		f.sent, f.overlaps = n.cfg.Clock.Now(), len(n.flights) > 0 || n.link.flights() > 1
 		late = n.fill(f)
+		n.due = len(n.queue) > 0
 	}
 	if len(f.ops) == 0 {
 		n.idle++
@@ -101,13 +134,8 @@ func (n *Node) take(f *flight) (late []*Op) {
 	}
 
 	f.trusted, f.settings = n.admission.trusted, n.admission.settings
-	if f.sent.Sub(n.admission.checkedAt) >= checkEvery {
+	if age := f.sent.Sub(n.admission.checkedAt); slices.ContainsFunc(f.ops, func(op *Op) bool { return age >= op.trustFor }) {
 		f.trusted = ""
-	}
-	for _, op := range f.ops {
-		if len(op.Keys) == 0 {
-			f.trusted = ""
-		}
 	}
 	n.track(f, +1)
 	n.flights = append(n.flights, f)
@@ -193,7 +221,7 @@ func (n *Node) land(f *flight, err error, now time.Time) {
 	for _, op := range f.ops {
 		if op.verb == Release && len(n.parked) < maxParked && !n.stopped && !op.needless(n.index) {
 			// Its caller hears of this failure, and of nothing after it.
-			n.parked = append(n.parked, &Op{Keys: op.Keys, Value: op.Value, Deadline: op.Deadline, verb: op.verb, spec: op.spec})
+			n.parked = append(n.parked, &Op{Keys: op.Keys, Value: op.Value, Deadline: op.Deadline, verb: op.verb, spec: op.spec, trustFor: op.trustFor})
 		}
 	}
 	if len(n.parked) > 0 && n.retry == nil {
@@ -209,7 +237,7 @@ func (n *Node) land(f *flight, err error, now time.Time) {
 func (n *Node) unpark() {
 	if n.retry != nil {
 		n.retry.Stop()
-		n.queue, n.parked, n.retry = append(n.parked, n.queue...), nil, nil
+		n.queue, n.parked, n.retry, n.due = append(n.parked, n.queue...), nil, nil, true
 	}
 }
 

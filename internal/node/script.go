@@ -51,7 +51,7 @@ const (
 // an interface without an allocation.
 func encode(args []any, ops []*Op, trusted, settings string) ([]any, int) {
 	args = append(args, nil, nil, nil,
-		Reserved+"marker", Reserved+"counters", Reserved+"index", Reserved+"expiry", Reserved+"busy")
+		Reserved+"counters", Reserved+"index", Reserved+"expiry", Reserved+"busy", Reserved+"anybusy", Reserved+"marker")
 	for _, op := range ops {
 		for i := range op.Keys {
 			args = append(args, &op.Keys[i].Name)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"runtime"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -17,11 +18,17 @@ func (n *Node) send() error {
 		if n.cfg.Step != nil {
 			n.cfg.Step(n.index)
 		}
+		if f.ctx == nil || f.ctx.Err() != nil {
+			f.ctx, f.cancel = context.WithCancel(n.ctx)
+		}
 		n.fail(n.take(&f), ErrSilent)
 		if len(f.ops) > 0 {
 			n.fly(&f)
+			if len(f.ops) > 1 {
+				runtime.Gosched() // the callers just woken are about to submit more
+			}
 			clear(f.ops)
-			f.ops = f.ops[:0]
+			f = flight{ops: f.ops[:0], ctx: f.ctx, cancel: f.cancel}
 			continue
 		}
 		select {
@@ -63,28 +70,27 @@ func (n *Node) fly(f *flight) {
 		return
 	}
 	for i, op := range f.ops {
-		n.deliver(op, decode(raw[1+i], state, report.Err))
+		reply := decode(raw[1+i], state, report.Err)
+		if reply.Outcome == Held && !f.repeated {
+			op.refused.Or(1 << n.index)
+		}
+		n.deliver(op, reply)
 	}
 }
 
 // exchange runs ops and returns the node's standing, then a reply for each.
 func (n *Node) exchange(f *flight, ops []*Op) ([]any, error) {
-	// The context bounds the dial, which the client's timeouts do not.
-	ctx, cancel := context.WithCancel(n.ctx)
-	defer cancel()
-	defer n.cfg.Clock.AfterFunc(IOTimeout, cancel).Stop()
-
 	// The arguments are not reused: a hook of the client may keep them.
-	args, markerAt := encode(make([]any, 0, 10+4*len(ops)), ops, f.trusted, f.settings)
-	raw, err := eval(ctx, n.client, args, markerAt)
+	args, markerAt := encode(make([]any, 0, 11+4*len(ops)), ops, f.trusted, f.settings)
+	raw, err := eval(f.ctx, n.client, args, markerAt)
 	switch {
 	case neverConnected(err):
 		for _, op := range ops {
 			op.markUnsent(n.index)
 		}
 	case connectionBroke(err): // as an idle one does; any script may run twice
-		args[markerAt] = ""
-		raw, err = eval(ctx, n.client, args, markerAt)
+		args[markerAt], f.repeated = "", true
+		raw, err = eval(f.ctx, n.client, args, markerAt)
 	}
 
 	switch {

@@ -1,10 +1,9 @@
 -- Admission: a node that may have forgotten a promise does not vote.
 
-local mark       -- the marker's fields
-local facts = '' -- the INFO text
+local mark -- the marker's fields
 local client = {}
 client.mode, client.maxTTL, client.quarantine, client.nonce, client.lastID, client.lastSeen =
-  match(ARGV[2], '^(%S+) (%S+) (%S+) (%S+) (%S+) (%S+)$')
+  match(args[2], '^(%S+) (%S+) (%S+) (%S+) (%S+) (%S+)$')
 
 local function fact(name)
   local _, colon = string.find(facts, '\n' .. name .. ':', 1, true)
@@ -55,7 +54,10 @@ local function loss()
 end
 
 -- Eviction may take one of the index's keys, and the others are wrong without it.
-local function clearIndex() call('DEL', INDEX, EXPIRY, BUSY) end
+local function clearIndex()
+  call('DEL', INDEX, EXPIRY, BUSY, ANY_BUSY)
+  busy = {}
+end
 
 -- Returns the node's standing, and a detail for some of them.
 local function check()
@@ -89,7 +91,7 @@ end
 -- Ends the quarantine of the marker that the founder read.
 local function found(_, _, text)
   local id, commonBase = match(text, '^(%S+) (%d+)$')
-  if node.standing == 'quarantined' and mark.id == id then
+  if standing == 'quarantined' and mark.id == id then
     mark.base, mark.ends, mark.reason = tonumber(commonBase), micros(), 'founded'
     saveMarker()
   end
@@ -99,7 +101,7 @@ end
 -- Gives the node the client's MaxTTL. A lower one waits for the leases of the
 -- old one to end, unless the operator says that there are none.
 local function retime(_, _, word)
-  if node.standing ~= 'maxttl' then return 0 end
+  if standing ~= 'maxttl' then return 0 end
   local old = tonumber(mark.maxTTL)
   if old > tonumber(client.maxTTL) and word == '' then
     quarantine('maxttl', math.max(old + math.ceil(old / 100) + 2, math.ceil((mark.ends - micros()) / 1000)))
@@ -110,7 +112,10 @@ local function retime(_, _, word)
   return 0
 end
 
-local standing, detail = check()
-node.standing, node.base, node.facts, node.verbs = standing, mark and mark.base, facts, { found = found, retime = retime }
+local detail
+standing, detail = check()
+-- Without a marker, only a new counter starts again, from the clock.
+base, start = mark and mark.base or 1, mark and mark.base + 1 or micros()
+admissionVerbs = { found = found, retime = retime }
 local exposed = (tonumber(fact('connected_slaves')) or 0) > 0 or fact('maxmemory_policy') ~= 'noeviction'
 return { standing, detail or '', mark and markerText() or '', micros(), fact('run_id'), exposed and 1 or 0 }

@@ -1,136 +1,120 @@
 -- The one script that a node runs; docs/format.md describes the keys.
 --
--- KEYS: the five reserved keys, then the names of all operations.
+-- KEYS: the six reserved keys, then the names of all operations.
 -- ARGV: the marker that the client trusts, its settings, then for each
 --       operation a spec, a value and one counter for each of its names.
 --
--- Redis builds a script's functions anew on every call, which costs more than
--- a lock does. So the other files are included inside two functions that run
--- only when a batch needs them.
+-- Redis builds a script's functions and upvalues anew on every call, which
+-- costs more than a lock does. So this file has few, and includes the others
+-- where they are reached only when a batch needs them.
 
 local call, sub, match, format = redis.call, string.sub, string.match, string.format
-local KEYS, ARGV = KEYS, ARGV
-local MARKER, COUNTERS, INDEX, EXPIRY, BUSY = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
-local FIRST_NAME = 6
+local keys, args = KEYS, ARGV
+local COUNTERS, INDEX, EXPIRY, BUSY, ANY_BUSY, MARKER = unpack(keys, 1, 6)
+local FIRST_NAME = 7
 
--- Lua's own conversions keep only 14 digits.
-local function digits(n) return format('%d', n) end
+-- Increments a counter. One that is not above base starts again from start.
+local function increment(counter, base, start)
+  local token = redis.call('HINCRBY', KEYS[1], counter, '1')
+  if token > base then return token end
+  redis.call('HSET', KEYS[1], counter, string.format('%d', start),
+    'note', 'A value of over 64 bytes makes Redis keep this hash as a table, and not as a list to search.')
+  return start
+end
 
-local clock
-local function micros()
-  if not clock then
-    local time = call('TIME')
-    clock = tonumber(time[1]) * 1000000 + tonumber(time[2])
+-- PUBLISH fails for a user without channels; the waiters then poll.
+local function signal(ticket, gone)
+  redis.pcall('PUBLISH', 'redlock:wake:' .. string.sub(ticket, -12), string.sub(ticket, -20, -13) .. gone)
+end
+
+-- The batch reads all its names at once, and keeps two tables true as it writes.
+--
+-- value: the name's string; nil if it has none, or a key of another type; false
+--   if it is to be deleted, which one command does at the end.
+-- busy: nil if the index has no entries for the name; the last number and the
+--   first ticket if it has only writers' tickets; otherwise MIXED.
+local value, busy, MIXED = {}, {}, '*'
+local stored = call('MGET', unpack(keys, FIRST_NAME - 2))
+local anyBusy, marker = stored[1], stored[2]
+for i = 3, #stored do
+  if stored[i] then value[keys[FIRST_NAME + i - 3]] = stored[i] end
+end
+if anyBusy and keys[FIRST_NAME] then
+  for i, summary in ipairs(call('HMGET', BUSY, unpack(keys, FIRST_NAME))) do
+    if summary then busy[keys[FIRST_NAME + i - 1]] = summary end
   end
-  return clock
-end
-
--- The batch reads all its names at once, and keeps these tables true as it writes.
-local value = {} -- name -> its string, or false if it has none; nil may be a key of another type
-local busy = {}  -- name -> true if the index may have entries for it
-local stored = call('MGET', unpack(KEYS))
-for i = FIRST_NAME, #KEYS do
-  if stored[i] then value[KEYS[i]] = stored[i] end
-end
-if KEYS[FIRST_NAME] and call('EXISTS', BUSY) == 1 then
-  for i, entries in ipairs(call('HMGET', BUSY, unpack(KEYS, FIRST_NAME))) do
-    if entries then busy[KEYS[FIRST_NAME + i - 1]] = true end
-  end
-end
-
--- Deletions wait for the end of the batch, where they cost one command.
-local dropped = {}
-local function drop(name)
-  value[name] = false
-  dropped[#dropped + 1] = name
-end
-
--- What is known of the node. No counter gives a value at or below base.
-local node = { standing = 'voting', base = nil, facts = '', verbs = nil }
-
-local function admit(marker)
---#include admission.lua
-end
-
-local LONG_VALUE = 'A value of over 64 bytes makes Redis keep this hash as a table, and not as a list to search.'
-
--- Takes one value from the counters at ARGV[c] and on.
-local function nextToken(c, names)
-  local token = call('HINCRBY', COUNTERS, ARGV[c], '1')
-  local floor = node.base or token == 1 and micros() or 0 -- without a marker, a new counter starts at the clock
-  if names == 1 and token > floor then return token end
-  token = math.max(token, floor + 1)
-  for i = c + 1, c + names - 1 do
-    token = math.max(token, (tonumber(call('HGET', COUNTERS, ARGV[i])) or 0) + 1)
-  end
-  for i = c, c + names - 1 do call('HSET', COUNTERS, ARGV[i], digits(token), 'note', LONG_VALUE) end
-  return token
-end
-
--- Grants one name that nobody holds or waits for, unless it has a key of another type.
-local function grantFree(name, head, ttl, c)
-  local token = nextToken(c, 1)
-  local v = head .. format('%016d', token)
-  if not call('SET', name, v, 'PX', ttl, value[name] == nil and 'NX' or 'XX') then
-    call('HINCRBY', COUNTERS, ARGV[c], '-1')
-    return nil
-  end
-  value[name] = v
-  return token
-end
-
-local function loadDispatch()
---#include index.lua
---#include holders.lua
---#include queue.lua
---#include lease.lua
---#include inspect.lua
---#include dispatch.lua
 end
 
 -- The first reply is 0 if the node still has the marker that the client
--- trusts, and otherwise what a full check found.
-local replies = { 0 }
-if stored[1] == ARGV[1] and stored[1] ~= '' then
-  node.base = tonumber(sub(stored[1], 3, 18))
+-- trusts, and otherwise what a full check found. That also leaves the INFO
+-- text in facts.
+local replies = { 0, nil }
+local standing, base, start, facts, admissionVerbs = 'voting', nil, nil, '', nil
+if marker == args[1] and marker ~= '' then
+  base = tonumber(sub(marker, 3, 18))
+  start = base + 1
 else
-  replies[1] = admit(stored[1])
+  replies[1] = (function()
+    --#include clock.lua
+    --#include admission.lua
+  end)()
 end
 
-local voting, dispatch, lastSpec, verb, ttl = node.standing == 'voting', nil, nil, nil, nil
+local voting, dispatch = standing == 'voting', nil
+local lastSpec, verb, ttl, ticket, gone
 local k, a, n = FIRST_NAME, 3, 1
-while ARGV[a] do
-  local spec, v, name, names, reply = ARGV[a], ARGV[a + 1], KEYS[k], 1, nil
-  -- The common case needs no more than this: one name, uncontended, as expected.
-  if busy[name] then
-    reply = nil
-  elseif spec == 'release 1 0' then
-    if value[name] == v then
-      drop(name)
-      reply = 0
+while args[a] do
+  local spec, v, name, names, reply = args[a], args[a + 1], keys[k], 1, nil
+  local held, queue = value[name], busy[name]
+
+  -- What is already read settles most operations on one exclusive name.
+  if queue ~= MIXED and spec == 'release 1 0' and held == v then
+    value[name], reply = false, 0
+    if queue then signal(sub(queue, 13), sub(v, 1, 26)) end
+  elseif queue ~= MIXED and voting then
+    if spec ~= lastSpec then
+      lastSpec, verb, ttl, ticket, gone = spec, match(spec, '^(%a+) 1 (%d+)$')
+      if not verb then verb, ttl, ticket, gone = match(spec, '^(acquire) 1 (%d+) 0 0 %d+ (%S+) (%S+)$') end
     end
-  elseif voting then
-    if spec ~= lastSpec then lastSpec, verb, ttl = spec, match(spec, '^(%a+) 1 (%d+)$') end
-    if verb == 'acquire' and not value[name] then
-      local ok, token = pcall(grantFree, name, v, ttl, a + 2)
-      reply = ok and token
-    elseif verb == 'renew' and value[name] == v then
-      reply = redis.pcall('PEXPIRE', name, ttl) == 1 and 0
+    if verb == 'renew' then
+      reply = held == v and redis.pcall('PEXPIRE', name, ttl) == 1 and 0
+    elseif verb == 'acquire' and ticket == (queue and sub(queue, 13)) and (not held or sub(held, 1, 26) == gone) then
+      local counted, token = pcall(increment, args[a + 2], base, start)
+      local granted = counted and v .. format('%016d', token)
+      local set = counted and redis.pcall('SET', name, granted, 'PX', ttl, held == nil and 'NX' or 'XX')
+      if set and set.ok then
+        value[name], reply = granted, token
+      elseif counted then
+        call('HINCRBY', COUNTERS, args[a + 2], '-1')
+      end
+    elseif verb == 'acquire' and not ticket and held and sub(held, 1, 4) == 'rl1:' and sub(held, 1, #v) ~= v then
+      local left = call('PTTL', name)
+      reply = left >= 0 and { 'held', sub(held, 1, 26), left, queue and tonumber(sub(queue, 1, 12), 10) or 0 }
     end
   end
+
   if not reply then
-    dispatch = dispatch or loadDispatch()
+    dispatch = dispatch or (function()
+      --#include clock.lua
+      --#include index.lua
+      --#include holders.lua
+      --#include queue.lua
+      --#include lease.lua
+      --#include inspect.lua
+      --#include dispatch.lua
+    end)()
     reply, names = dispatch(spec, k, v, a + 2)
   end
   k, a, n = k + names, a + 2 + names, n + 1
   replies[n] = reply
 end
 
-if dropped[1] then
-  local names = {}
-  for i = 1, #dropped do
-    if not value[dropped[i]] then names[#names + 1] = dropped[i] end
+local dropped = 0 -- listed in stored, which has room and is no longer needed
+for i = FIRST_NAME, #keys do
+  if value[keys[i]] == false then
+    dropped = dropped + 1
+    stored[dropped] = keys[i]
   end
-  if names[1] then call('DEL', unpack(names)) end
 end
+if dropped > 0 then call('DEL', unpack(stored, 1, dropped)) end
 return replies

@@ -20,13 +20,17 @@ end
 
 local function run(op, k, v, c)
   for i = k, k + op.names - 1 do
-    if value[KEYS[i]] == nil then value[KEYS[i]] = call('EXISTS', KEYS[i]) == 1 and OTHER_TYPE end
+    if value[keys[i]] == nil and call('EXISTS', keys[i]) == 1 then value[keys[i]] = OTHER_TYPE end
   end
-  return (verbs[op.verb] or node.verbs[op.verb])(op, k, v, c)
+  return (verbs[op.verb] or admissionVerbs[op.verb])(op, k, v, c)
 end
 
 return function(spec, k, v, c)
   local op = specs[spec] or parseSpec(spec)
   local ok, reply = pcall(run, op, k, v, c)
+  for i = #outdated, 1, -1 do
+    summarize(outdated[i])
+    outdated[table.remove(outdated)] = nil
+  end
   return ok and reply or { 'error', type(reply) == 'table' and reply.err or tostring(reply) }, op.names
 end

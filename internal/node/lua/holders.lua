@@ -8,6 +8,8 @@ local OWNER_TAG, GROUP_TAG, SHARED = 'rl1:', 'rl1*', 'rl1*-1'
 local OTHER_TYPE = 'rl1?' -- stands for the value of a key that is no string
 local HOLDER, SEAT, REVOKED = 'h', 's', 'x'
 
+local function drop(name) value[name] = false end
+
 local function put(name, v, ttl)
   call('SET', name, v, 'PX', ttl)
   value[name] = v

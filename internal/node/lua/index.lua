@@ -1,7 +1,7 @@
 -- The index holds all that does not fit in a name's own key, as entries with
 -- an expiry each. INDEX sorts them by name and entry, EXPIRY by their time,
--- and BUSY counts them by name so that other names never look here. The
--- empty name is no lock's, and is not counted.
+-- and BUSY sums them up by name so that most operations never look here. The
+-- empty name is no lock's, and has no summary.
 --
 -- An entry's first letter is its kind. Every entry sorts below END.
 
@@ -11,12 +11,17 @@ local function millis() return math.floor(micros() / 1000) end
 
 local function member(name, entry) return format('%04d', #name) .. name .. entry end
 
+local outdated = {} -- the names whose summary must be written again, in order and as a set
+local function touch(name)
+  busy[name] = MIXED
+  if name ~= '' and not outdated[name] then outdated[name], outdated[#outdated + 1] = true, name end
+end
+
 local function add(name, entry, ttl)
   local m = member(name, entry)
   if call('ZADD', EXPIRY, digits(millis() + tonumber(ttl) + 1), m) == 1 then
     call('ZADD', INDEX, '0', m)
-    if name ~= '' then call('HINCRBY', BUSY, name, '1') end
-    busy[name] = true
+    touch(name)
   end
 end
 
@@ -24,10 +29,7 @@ local function remove(name, entry)
   local m = member(name, entry)
   if call('ZREM', EXPIRY, m) == 1 then
     call('ZREM', INDEX, m)
-    if name ~= '' and call('HINCRBY', BUSY, name, '-1') <= 0 then
-      call('HDEL', BUSY, name)
-      busy[name] = nil
-    end
+    touch(name)
   end
 end
 

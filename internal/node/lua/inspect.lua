@@ -10,7 +10,7 @@ end
 
 local function inspect(op, k)
   if not voting and not quarantined then return NO_VOTE end
-  local name, v = KEYS[k], value[KEYS[k]]
+  local name, v = keys[k], value[keys[k]]
   if op.life then add(name, op.ticket, op.life) end
 
   local limit, holders = 0, {}
@@ -35,7 +35,7 @@ local ROSTER = 'v'
 
 local function rosters()
   local distinct, from = {}, ROSTER
-  busy[''] = true
+  busy[''] = MIXED
   while true do
     local entry = list('', from, ROSTER .. END, '1')[1]
     if not entry then return distinct end
@@ -53,8 +53,8 @@ local function probe(op, _, entry)
     pcall(sweep)
     pcall(add, '', ROSTER .. entry, op.life)
   end
-  local evidence = quarantined and node.facts ~= '' and redis.pcall('INFO', 'commandstats')
-  return { 'probe', rosters(), node.facts .. (type(evidence) == 'string' and evidence or '') }
+  local evidence = quarantined and facts ~= '' and redis.pcall('INFO', 'commandstats')
+  return { 'probe', rosters(), facts .. (type(evidence) == 'string' and evidence or '') }
 end
 
 local function withdraw(_, _, entry)

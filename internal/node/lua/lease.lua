@@ -3,10 +3,20 @@
 -- replies with a token, one of these codes, or a table that starts with a word.
 
 local OK, NO_VOTE, CARRIED, ABSENT, TAKEN, IS_REVOKED = 0, -1, -2, -3, -4, -5
-local voting, quarantined = node.standing == 'voting', node.standing == 'quarantined'
+local quarantined = standing == 'quarantined'
 
 local function lift(counter, token)
   if token > (tonumber(call('HGET', COUNTERS, counter)) or 0) then call('HSET', COUNTERS, counter, digits(token)) end
+end
+
+-- Takes one value from all the operation's counters.
+local function nextToken(op, c)
+  local token = 0
+  for i = c, c + op.names - 1 do token = math.max(token, increment(args[i], base, start)) end
+  if op.names > 1 then
+    for i = c, c + op.names - 1 do call('HSET', COUNTERS, args[i], digits(token)) end
+  end
+  return token
 end
 
 local function heldBy(name, op, v)
@@ -40,28 +50,28 @@ local function acquire(op, k, head, c)
   local lastName = k + op.names - 1
   local refusal
   for i = k, lastName do
-    local name = KEYS[i]
+    local name = keys[i]
     if op.life then add(name, op.ticket, op.life) end
     refusal = refusal or (value[name] or busy[name]) and obstacle(name, op, ownerOf(head))
   end
   if refusal then
     refusal[4] = 0
     if op.ticket == '' then
-      for i = k, lastName do refusal[4] = math.max(refusal[4], lastNumber(KEYS[i])) end
+      for i = k, lastName do refusal[4] = math.max(refusal[4], lastNumber(keys[i])) end
     end
     return refusal
   end
 
   local slot = 0
   if op.limit > 0 then
-    local _, earlier = own(KEYS[k], op, ownerOf(head))
-    slot = earlier or freeSlot(KEYS[k], op)
+    local _, earlier = own(keys[k], op, ownerOf(head))
+    slot = earlier or freeSlot(keys[k], op)
   end
-  local token = op.group == SHARED and 0 or nextToken(c, op.names)
+  local token = op.group == SHARED and 0 or nextToken(op, c)
   local v = head .. format('%016d', token)
   for i = k, lastName do
-    occupy(KEYS[i], op, v, slot)
-    if busy[KEYS[i]] then tellWatchers(KEYS[i]) end
+    occupy(keys[i], op, v, slot)
+    if busy[keys[i]] then tellWatchers(keys[i]) end
   end
   return slot == 0 and token or { 'slot', token, slot }
 end
@@ -73,7 +83,7 @@ local function keep(op, k, v, c)
   if not voting and not carrying then return NO_VOTE end
   local owner, token, changed = ownerOf(v), tokenOf(v), false
   for i = k, k + op.names - 1 do
-    local name = KEYS[i]
+    local name = keys[i]
     if busy[name] and first(name, REVOKED .. owner) then return IS_REVOKED end
     if rival(name, op, owner) then return TAKEN end
     local held, slot = own(name, op, owner)
@@ -91,10 +101,10 @@ local function keep(op, k, v, c)
     changed = changed or held ~= v
   end
   for i = 0, op.names - 1 do
-    occupy(KEYS[k + i], op, v, op.slot)
+    occupy(keys[k + i], op, v, op.slot)
     if changed then
-      lift(ARGV[c + i], token)
-      tellWatchers(KEYS[k + i])
+      lift(args[c + i], token)
+      tellWatchers(keys[k + i])
     end
   end
   return carrying and CARRIED or OK
@@ -103,7 +113,7 @@ end
 -- A release with a TTL leaves the holder in place for that long.
 local function release(op, k, v, c)
   for i = 0, op.names - 1 do
-    local name = KEYS[k + i]
+    local name = keys[k + i]
     local held, slot = v, 0
     if value[name] ~= v then held, slot = own(name, op, ownerOf(v)) end
     if held and op.ttl ~= '0' then
@@ -116,14 +126,14 @@ local function release(op, k, v, c)
       end
     end
     -- A counter that lags would cost the next holder a confirm round.
-    if held ~= v and tokenOf(v) > 0 then pcall(lift, ARGV[c + i], tokenOf(v)) end
+    if held ~= v and tokenOf(v) > 0 then pcall(lift, args[c + i], tokenOf(v)) end
   end
   return OK
 end
 
 local function revoke(op, k, owner)
   if not voting and not quarantined then return NO_VOTE end
-  add(KEYS[k], REVOKED .. owner, op.ttl)
-  tellWatchers(KEYS[k])
+  add(keys[k], REVOKED .. owner, op.ttl)
+  tellWatchers(keys[k])
   return OK
 end

@@ -4,6 +4,7 @@
 -- the 12 characters that name its client's channel.
 
 local READER, WRITER, WATCHER = 'p', 'q', 'w'
+local ONE_SLOT = '+' -- starts the listener of a writer that does not need the whole name
 
 local function place(ticket) return ticket == '' and END or sub(ticket, 2) end
 
@@ -12,6 +13,9 @@ local function queuedAhead(name, op, room)
   local before = place(op.ticket)
   local writers = list(name, WRITER, WRITER .. before, digits(room))
   if writers[room] then return writers[1] end
+  for _, ticket in ipairs(writers) do
+    if sub(ticket, 14, 14) ~= ONE_SLOT then return ticket end
+  end
   return op.group ~= SHARED and list(name, READER, READER .. before, '1')[1]
 end
 
@@ -20,9 +24,16 @@ local function lastNumber(name)
   return math.max(number(last(name, READER)), number(last(name, WRITER)))
 end
 
--- PUBLISH fails for a user without channels; the waiters then poll.
-local function signal(ticket, gone)
-  redis.pcall('PUBLISH', 'redlock:wake:' .. sub(ticket, -12), sub(ticket, -20, -13) .. gone)
+local function summarize(name)
+  local front = first(name, '')
+  local back = front and sub(front, 1, 1) == WRITER and last(name, '')
+  busy[name] = back and sub(back, 1, 1) == WRITER and sub(back, 2, 13) .. front or front and MIXED
+  if not front then
+    call('HDEL', BUSY, name)
+    if call('EXISTS', BUSY) == 0 then call('DEL', ANY_BUSY) end
+  elseif call('HSET', BUSY, name, busy[name]) == 1 then
+    call('SET', ANY_BUSY, '1')
+  end
 end
 
 local function tellWatchers(name)
@@ -45,8 +56,8 @@ end
 
 local function leave(op, k)
   for i = k, k + op.names - 1 do
-    remove(KEYS[i], op.ticket)
-    if busy[KEYS[i]] and sub(op.ticket, 1, 1) ~= WATCHER then wake(KEYS[i], op, '') end
+    remove(keys[i], op.ticket)
+    if busy[keys[i]] and sub(op.ticket, 1, 1) ~= WATCHER then wake(keys[i], op, '') end
   end
   return 0
 end
