@@ -17,6 +17,9 @@ func (s *simulation) scheduleFaults(length time.Duration) {
 	if s.unsound {
 		faults = append(faults, s.jumpNodeClocks, s.jumpNodeClocks, s.jumpClientClock, s.pauseClient, s.pauseClient)
 	}
+	for range pick(s.random, 0, 0, 2, 10) {
+		s.world.After(upTo(s.random, length), s.raiseCounters)
+	}
 	for range 1 + s.random.IntN(8) {
 		fault, at, lasts := pick(s.random, faults...), upTo(s.random, length), upTo(s.random, 2*s.ttl)
 		s.faultsEnd = max(s.faultsEnd, s.world.Now()+at+lasts)
@@ -109,6 +112,11 @@ func (s *simulation) evictKey(time.Duration) {
 			n.Evict(key)
 		}
 	}
+}
+
+// raiseCounters puts one node far ahead, as many failed attempts would.
+func (s *simulation) raiseCounters() {
+	pick(s.random, s.world.Nodes...).Raise("redlock:counters", 1+s.random.IntN(100))
 }
 
 func (s *simulation) jumpNodeClocks(d time.Duration) {

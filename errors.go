@@ -33,7 +33,8 @@ var (
 	// ErrInvalid means that an argument, a setting or a key is wrong, and
 	// that trying again will not help.
 	ErrInvalid = errors.New("redlock: invalid input")
-	// ErrDenied means that a node refused the password, or a right is missing.
+	// ErrDenied means that a node refused the password, a right is missing,
+	// or a node's certificate does not verify.
 	ErrDenied = errors.New("redlock: access denied")
 )
 

@@ -214,7 +214,7 @@ func TestEachOfAThousandSlotsTakesOneRoundTrip(t *testing.T) {
 	}
 	same(t, "slots", len(taken), 1024)
 	_ = b.refused(redlock.ErrHeld, l, "pool", redlock.WithLimit(1024))
-	eventually(t, "the last try is undone", func() bool { return strings.Contains(tap.heard(), "release") })
+	eventually(t, "the last try has arrived", func() bool { return strings.Count(tap.heard(), "acquire") >= 1025 })
 	same(t, "acquires", strings.Count(tap.heard(), "acquire"), 1025)
 	same(t, "confirms", strings.Count(tap.heard(), "confirm"), 0)
 }

@@ -2,6 +2,7 @@ package redlock
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"slices"
@@ -61,8 +62,8 @@ func rosterOf(addrs []string, probes []node.Reply) []string {
 	members := make([]string, len(addrs))
 	for i, addr := range addrs {
 		members[i] = hash(addr) + unknownServer
-		if i >= len(probes) || probes[i].Outcome != node.OK {
-			continue
+		if i >= len(probes) || probes[i].Outcome != node.OK || errors.Is(probes[i].Err(), node.ErrUnmarked) {
+			continue // an unmarked node's marker is that of an earlier process
 		}
 		if s := probes[i].Detail.State; s.ID != "" && (s.Reason == "founded" || s.Now-s.Since > identityKnownAfter.Microseconds()) {
 			members[i] = hash(addr) + hash(s.Server)

@@ -51,8 +51,8 @@ func newTLSRig(t *testing.T, authClients string) *rig {
 
 func TestTLSWithAPrivateCA(t *testing.T) {
 	r := newTLSRig(t, "no")
-	r.run("doctor").exits(69).prints("unknown authority", "--cacert")
-	r.run("init", "--cacert", "client.crt").exits(69)
+	r.run("doctor").exits(77).prints("unknown authority", "--cacert")
+	r.run("init", "--cacert", "client.crt").exits(77)
 	r.run("init", "--cacert", "server.key").exits(64).says("no PEM certificate")
 	r.run("init", "--cacert", "server.crt").exits(0)
 	r.script("REDLOCK_CACERT=server.crt redlock run --nodes " + r.urls("") + " x -- true").exits(0)

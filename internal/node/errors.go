@@ -56,8 +56,8 @@ func explain(err error) error {
 	// Before a login, Redis takes a long command for a protocol error.
 	case has("WRONGPASS", "NOAUTH", "invalid password", "without any password configured", "Protocol error: unauthenticated"):
 		return fmt.Errorf("%w: the password or user name is wrong or missing", ErrDenied)
-	case has("x509: ", "remote error: tls: "):
-		return fmt.Errorf("%w: %w; check the CA, the host name and the client certificate", ErrDenied, err)
+	case has("x509: "):
+		return fmt.Errorf("%w: %w; check the host name, and give the server's CA with WithTLS (--cacert)", ErrDenied, err)
 	case connectionBroke(err):
 		return errHungUp
 	case has("with args beginning with"): // the arguments may be a password

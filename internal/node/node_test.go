@@ -120,7 +120,7 @@ func scriptVerbs() (verbs []Verb) {
 	names, _ := fs.Glob(luaFiles, "lua/*.lua")
 	for _, name := range names {
 		text, _ := luaFiles.ReadFile(name)
-		for _, table := range regexp.MustCompile(`verbs = [^{}\n]*(\{[^}]*\})`).FindAllSubmatch(text, -1) {
+		for _, table := range regexp.MustCompile(`[vV]erbs = [^{}\n]*(\{[^}]*\})`).FindAllSubmatch(text, -1) {
 			for _, key := range regexp.MustCompile(`(\w+) =`).FindAllSubmatch(table[1], -1) {
 				verbs = append(verbs, Verb(key[1]))
 			}

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/redlock/redlock/internal/fakeinfo"
@@ -92,6 +93,16 @@ func (n *Node) Keys() []string {
 func (n *Node) Evict(key string) {
 	n.server.redis.Del(key)
 	n.server.info.Update(func(s *fakeinfo.State) { s.EvictedKeys++ })
+}
+
+// Raise adds to each number in a hash.
+func (n *Node) Raise(key string, by int) {
+	if n.Up() {
+		fields, _ := n.server.redis.HKeys(key) // none if it is missing
+		for _, field := range fields {
+			n.server.call("HINCRBY", key, field, strconv.Itoa(by))
+		}
+	}
 }
 
 // A Snapshot is a node's data at one moment.
