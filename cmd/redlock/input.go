@@ -34,7 +34,8 @@ func splitNodes(list string) ([]string, error) {
 	}
 	// The first half of a password would pass for a host and port, and be shown.
 	for i, node := range nodes {
-		if i > 0 && strings.Contains(node, "@") && !strings.Contains(node, "://") && !strings.Contains(nodes[i-1], "@") {
+		if i > 0 && strings.Contains(node, "@") && !strings.Contains(node, "://") &&
+			(!strings.Contains(nodes[i-1], "@") || strings.Contains(nodes[i-1], "://")) {
 			return nil, usagef("a password in the list of nodes seems to hold a comma, semicolon or space; " +
 				"write those as %%2C, %%3B and %%20, and start each node that has a password with redis://")
 		}

@@ -22,9 +22,20 @@ func TestNodeListsAreReadAsPeoplePasteThem(t *testing.T) {
 }
 
 func TestASeparatorInAPasswordIsRefused(t *testing.T) {
-	for _, list := range []string{"redis://user:123,456@a:1", "redis://:x@a:1 redis://:12;34;56@b:1"} {
+	for _, list := range []string{"redis://user:123,456@a:1", "redis://:x@a:1 redis://:12;34;56@b:1", "redis://:p@ss,word@a:1"} {
 		if got, err := splitNodes(list); err == nil {
 			t.Errorf("%q gave %q", list, got)
+		}
+	}
+}
+
+func TestOnlyPasswordsAreHiddenInNames(t *testing.T) {
+	for name, want := range map[string]string{
+		"crawl:https://host:8443/@alice": "crawl:https://host:8443/@alice",
+		"sync:postgres://me:pw@db/app":   "sync:postgres://***@db/app",
+	} {
+		if got := show(name); got != want {
+			t.Errorf("%s is shown as %s", name, got)
 		}
 	}
 }

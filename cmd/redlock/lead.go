@@ -2,7 +2,7 @@ package main
 
 import (
 	"context"
-	"errors"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -38,8 +38,8 @@ func (s *session) lead(cmd *cobra.Command, args []string) (err error) {
 		return usagef("an election has one name, not %d; quote a name that has spaces", len(s.names))
 	}
 	// A standby must not learn of a typing error only when it is needed.
-	if _, failure := supervise.Find(s.command[0]); failure != nil {
-		return &exit{failure.Status, errors.New(failure.Problem)}
+	if err := s.findCommand(); err != nil {
+		return err
 	}
 	if s.locker, err = s.open(cmd.Context()); err != nil {
 		return err
@@ -65,7 +65,7 @@ func (s *session) lead(cmd *cobra.Command, args []string) (err error) {
 }
 
 // serveTerm waits for a term and runs the command in it. A signal during the
-// wait gives the result of a command that succeeded.
+// wait gives the result of a command that ended by itself.
 func (s *session) serveTerm(ctx context.Context, e *election.Election) (supervise.Result, error) {
 	job, err := supervise.Prepare()
 	if err != nil {
@@ -82,6 +82,9 @@ func (s *session) serveTerm(ctx context.Context, e *election.Election) (supervis
 	if sig != nil {
 		if term != nil {
 			_ = term.Resign() // it expires in any case
+		}
+		if sig == syscall.SIGHUP { // often meant as a reload, so a service manager should start it again
+			return supervise.Result{Status: supervise.SignalStatus(sig)}, nil
 		}
 		return supervise.Result{}, nil
 	}

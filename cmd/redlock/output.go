@@ -36,7 +36,7 @@ func inOurWords(text string) string {
 		"\nredlock: ", "; ",
 		"\n", " ",
 	).Replace(text)
-	return escapeControls(hidePasswords(text))
+	return escapeControls(hideMistypedPasswords(text))
 }
 
 // hidePasswords blanks the user and password of any URL in text.
@@ -44,6 +44,12 @@ func hidePasswords(text string) string {
 	if !strings.Contains(text, "@") {
 		return text
 	}
+	return regexp.MustCompile(`://[^\s"/]*:[^\s"/]*@`).ReplaceAllString(text, "://***@")
+}
+
+// hideMistypedPasswords also covers one with a slash that was not escaped, at
+// the price of blanking some paths.
+func hideMistypedPasswords(text string) string {
 	return regexp.MustCompile(`://[^\s"/]*:[^\s"]*@`).ReplaceAllString(text, "://***@")
 }
 

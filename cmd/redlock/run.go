@@ -86,6 +86,12 @@ func (r *runner) run(cmd *cobra.Command, args []string) error {
 	if err := r.checkFlags(cmd); err != nil {
 		return err
 	}
+	// A host that lacks the command must not keep the others from their turn.
+	if r.minHold.Duration > 0 {
+		if err := r.findCommand(); err != nil {
+			return err
+		}
+	}
 	job, err := supervise.Prepare()
 	if err != nil {
 		return err

@@ -80,6 +80,13 @@ func (s *session) interruptible(ctx context.Context, wait func(context.Context) 
 	}
 }
 
+func (s *session) findCommand() error {
+	if _, failure := supervise.Find(s.command[0]); failure != nil {
+		return &exit{failure.Status, errors.New(failure.Problem)}
+	}
+	return nil
+}
+
 // work runs the command under the lease, and releases that.
 func (s *session) work(job *supervise.Job, lease *redlock.Lease, env ...string) (supervise.Result, error) {
 	token := "" // a shared lease has none, and an outer redlock's must not show through

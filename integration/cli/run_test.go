@@ -32,6 +32,7 @@ func TestRunEndsWithTheStatusThatAShellWouldGive(t *testing.T) {
 	r.run("run", "-n", "x", "--", "sh", "-c", "kill -KILL $$").exits(137)
 	r.run("run", "-n", "x", "--", "echo hello").exits(127).says("sh -c")
 	r.run("run", "-n", "x", "--", "./missing").exits(127)
+	r.run("run", "--min-hold", "1", "x", "--", "./missing").exits(127)
 	r.run("run", "-n", "x", "--", "./plain").exits(126).says("permission denied")
 	r.run("run", "-n", "x", "--", "./headless").exits(126).says("#!")
 	r.hold("x", redlock.WithoutWaiting())
