@@ -182,3 +182,23 @@ func TestChaosSemaphoreWithRoomDoesNotOvertakeAWaitingWriter(t *testing.T) {
 		}
 	})
 }
+
+func TestChaosCloseUndoesAnAttemptThatIsStillWaitingForVotes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSimulation(1, setup{nodes: 3, clients: 1, names: 1, ttl: time.Minute, maxTTL: time.Minute, delay: time.Millisecond}, nil)
+		c := s.members[0]
+		s.spawn(c, func() { _ = s.addWorker(c, "A1").takeTurn() })
+		s.awaitWorkers("at first")
+		s.world.Run(100 * time.Millisecond)
+		for _, link := range c.Links {
+			link.Stall(sim.Replies, 1200*time.Millisecond)
+		}
+		c.Go(0, func() {
+			if _, err := c.locker.Acquire(context.Background(), "x"); !errors.Is(err, redlock.ErrClosed) {
+				t.Errorf("Acquire gave %v", err)
+			}
+		})
+		s.world.Run(10 * time.Millisecond)
+		s.finish().report(t)
+	})
+}

@@ -41,6 +41,7 @@ func chooseToken(replies []node.Reply, slot int) (token Token, final bool) {
 func (l *Locker) confirmToken(ctx context.Context, h *hold) (replies []node.Reply, confirmed bool) {
 	now := l.clock.Now()
 	r := newRound(h.spec(node.Confirm, now), h.keys, h.value, now, untilMajority)
+	r.abandon = l.life.Done()
 	l.send(r)
 	replies = l.await(ctx, r, h.voteTimeout(now))
 	return replies, takeCensus(replies)[node.OK] >= majority(len(replies))

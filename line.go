@@ -78,9 +78,10 @@ func (l *Locker) waitInLine(ctx context.Context, req *request, m *miss) (*Lease,
 		if host != nil {
 			var lease *Lease
 			if err == nil {
-				lease, m = l.attempt(ctx, req, claim{ticket: host.ticket})
+				lease, _ = l.attempt(ctx, req, claim{ticket: host.ticket})
 			}
 			host.leave()
+			m = nil // nothing so far shows where the queue ends now
 			if lease != nil {
 				return lease, nil
 			}

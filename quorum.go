@@ -127,8 +127,9 @@ func untilHealthy(replies []node.Reply) hearing { return min(untilMajority(repli
 // A round is one operation on all nodes, and their replies up to its end.
 type round struct {
 	node.Op
-	judge judge
-	tap   node.Sink // hears all replies, also those after the end; may be nil
+	judge   judge
+	tap     node.Sink       // hears all replies, also those after the end; may be nil
+	abandon <-chan struct{} // ends it as its context does; may be nil
 
 	mu      sync.Mutex
 	replies []node.Reply
@@ -159,9 +160,10 @@ func (r *round) Hear(i int, reply node.Reply) {
 	if r.heard++; r.heard < len(r.replies) {
 		h = r.judge(r.replies)
 	}
-	// A lingering round may have been waiting for just this node.
-	if h > r.hearing || h == linger {
-		r.hearing = h
+	// A lingering round may have been waiting for just this node, and a failure
+	// means that the unhurried nodes are needed.
+	if h > r.hearing || h == linger || reply.Outcome == node.Failed && r.Unhurried != 0 {
+		r.hearing = max(h, r.hearing)
 		poke(r.changed)
 	}
 }
@@ -198,13 +200,20 @@ func (q *quorum) await(ctx context.Context, r *round, timeout time.Duration) []n
 		case <-r.changed:
 		case <-ctx.Done():
 			r.end()
+		case <-r.abandon:
+			r.end()
 		}
 		if lingering != nil {
 			lingering.Stop()
 		}
-		unheard, over := r.unheard()
-		if over {
+		unheard, h := r.unheard()
+		for _, i := range unheard {
+			q.nodes[i].Hurry()
+		}
+		if h == enough {
 			return r.replies
+		} else if h == listen {
+			continue
 		}
 		now := q.clock.Now()
 		if lingering == nil {
@@ -212,7 +221,6 @@ func (q *quorum) await(ctx context.Context, r *round, timeout time.Duration) []n
 		}
 		var patience time.Duration
 		for _, i := range unheard {
-			q.nodes[i].Hurry()
 			patience = max(patience, q.nodes[i].Patience(now))
 		}
 		if patience -= now.Sub(lingersSince); patience <= 0 {
@@ -223,18 +231,18 @@ func (q *quorum) await(ctx context.Context, r *round, timeout time.Duration) []n
 	}
 }
 
-func (r *round) unheard() (nodes []int, over bool) {
+func (r *round) unheard() (nodes []int, h hearing) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.hearing == enough {
-		return nil, true
+		return nil, enough
 	}
 	for i, reply := range r.replies {
 		if reply.Outcome == node.Pending {
 			nodes = append(nodes, i)
 		}
 	}
-	return nodes, false
+	return nodes, r.hearing
 }
 
 // ask runs a whole round.

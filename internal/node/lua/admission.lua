@@ -117,5 +117,7 @@ standing, detail = check()
 -- Without a marker, only a new counter starts again, from the clock.
 base, start = mark and mark.base or 1, mark and mark.base + 1 or micros()
 admissionVerbs = { found = found, retime = retime }
-local exposed = (tonumber(fact('connected_slaves')) or 0) > 0 or fact('maxmemory_policy') ~= 'noeviction'
+-- The backlog shows a replica that has lost its link, and may yet be promoted.
+local exposed = (tonumber(fact('connected_slaves')) or 0) > 0 or fact('repl_backlog_active') == '1'
+  or fact('maxmemory_policy') ~= 'noeviction'
 return { standing, detail or '', mark and markerText() or '', micros(), fact('run_id'), exposed and 1 or 0 }
