@@ -199,7 +199,7 @@ func (l *Locker) Revoke(ctx context.Context, name string) ([]Holder, error) {
 			spec := node.Spec{Verb: node.Revoke, TTL: outlasting(l.cfg.maxTTL)}
 			r := newRound(spec, []node.Key{node.NewKey(name)}, first.Owner, now, untilMajority)
 			l.send(r)
-			holder := seen.holder(min(len(seen.records), majority(len(views))))
+			holder := seen.holder(majority(len(views)))
 			holder.Revoked = true
 			revoked, rounds = append(revoked, holder), append(rounds, r)
 		}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/redlock/redlock"
 	"github.com/redlock/redlock/internal/proxy"
+	"github.com/redlock/redlock/redlocktest"
 )
 
 func (b *testbed) inspect(l *redlock.Locker, name string) redlock.Status {
@@ -200,4 +201,23 @@ func TestHooksAndTheLoggerHearALeasesLife(t *testing.T) {
 		t.Errorf("events %q, want %q", events, want)
 	}
 	same(t, "warnings of the loss", strings.Count(log.String(), `level=WARN msg="redlock: lost" name=job`), 1)
+}
+
+// One node's value may be the token of quite another lease.
+func TestRevokeShowsNoTokenThatAMajorityDoesNotShare(t *testing.T) {
+	t.Parallel()
+	nodes := redlocktest.Run(t, 3)
+	l, err := redlock.Open(t.Context(), nodes.URLs())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer l.Close()
+	stray := "rl1:" + strings.Repeat("A", 22) + " 1 stray 0000000000000007"
+	if err := nodes.Clients()[0].Set(t.Context(), "x", stray, time.Minute).Err(); err != nil {
+		t.Fatal(err)
+	}
+	nodes.Stop(2)
+	if holders, err := l.Revoke(t.Context(), "x"); err != nil || len(holders) != 1 || holders[0].Token != 0 {
+		t.Errorf("Revoke gave %+v, %v", holders, err)
+	}
 }

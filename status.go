@@ -97,10 +97,10 @@ func sightings(views []node.Reply) []*sighting {
 	return all
 }
 
-// holder merges the records of at least need nodes.
+// holder merges the records, of which need make a majority.
 func (s *sighting) holder(need int) Holder {
 	slices.SortFunc(s.records, func(a, b node.Holder) int { return cmp.Compare(b.Left, a.Left) })
-	h := publicHolder(s.records[need-1]) // it loses its majority with this one
+	h := publicHolder(s.records[min(need, len(s.records))-1]) // it loses its majority with this one
 	h.Token = 0
 	tokens := map[int64]int{}
 	for _, record := range s.records {
