@@ -26,22 +26,23 @@ type mutant struct {
 	file     string // empty for the script
 	old, new string
 	breaks   sim.Rule
+	likely   uint64 // the default seed to try first, which only saves time
 }
 
 func TestCheckersCatchEachMissingRule(t *testing.T) {
 	for _, m := range []mutant{
-		{"the confirm round", "attempt.go", "if !final {", "if !final && false {", sim.TokensRise},
-		{"the drift allowance", "drift.go", "return ttl/100 + 2*time.Millisecond", "return 0", sim.Exclusion},
-		{"the deadline for each node", "renewal.go", "&& !h.promised(i)", "&& false", sim.Exclusion},
-		{"the quarantine", "", "micros() + tonumber(ms) * 1000", "micros()", sim.Exclusion},
-		{"the owner check", "", "v and ownerOf(v) == owner and v, 0", "v, 0", sim.Exclusion},
-		{"waiting for the last reader", "", "  leaveGroup(name, op, v, slot)\n  current(name)", "  leaveGroup(name, op, v, slot)\n  drop(name)", sim.Exclusion},
-		{"numbered slots", "", "earlier or freeSlot(keys[k], op)", "op.slot", sim.Exclusion},
-		{"checking every name of a set", "", "refusal = refusal or (", "refusal = refusal or i == k and (", sim.Exclusion},
-		{"one token above all counters of a set", "", "if op.names > 1 then", "if false then", sim.TokensRise},
-		{"the queue", "", "local ticket = queuedAhead(name, op, room)", "local ticket", sim.NoStarving},
-		{"the mark of a revoked owner", "", "then return IS_REVOKED end", "then end", sim.Revocation},
-		{"the minimum hold", "", "if held and op.ttl ~= '0' then", "if false then", sim.HoldLimits},
+		{"the confirm round", "attempt.go", "if !final {", "if !final && false {", sim.TokensRise, 55},
+		{"the drift allowance", "drift.go", "return ttl/100 + 2*time.Millisecond", "return 0", sim.Exclusion, 161},
+		{"the deadline for each node", "renewal.go", "&& !h.promised(i)", "&& false", sim.Exclusion, 39},
+		{"the quarantine", "", "micros() + tonumber(ms) * 1000", "micros()", sim.Exclusion, 22},
+		{"the owner check", "", "v and ownerOf(v) == owner and v, 0", "v, 0", sim.Exclusion, 17},
+		{"waiting for the last reader", "", "  leaveGroup(name, op, v, slot)\n  current(name)", "  leaveGroup(name, op, v, slot)\n  drop(name)", sim.Exclusion, 20},
+		{"numbered slots", "", "earlier or freeSlot(keys[k], op)", "op.slot", sim.Exclusion, 8},
+		{"checking every name of a set", "", "refusal = refusal or (", "refusal = refusal or i == k and (", sim.Exclusion, 17},
+		{"one token above all counters of a set", "", "if op.names > 1 then", "if false then", sim.TokensRise, 137},
+		{"the queue", "", "local ticket = queuedAhead(name, op, room)", "local ticket", sim.NoStarving, 54},
+		{"the mark of a revoked owner", "", "then return IS_REVOKED end", "then end", sim.Revocation, 135},
+		{"the minimum hold", "", "if held and op.ttl ~= '0' then", "if false then", sim.HoldLimits, 2},
 	} {
 		t.Run("without "+m.without, func(t *testing.T) {
 			switch {
@@ -65,7 +66,7 @@ func (m mutant) apply(t *testing.T, source string) string {
 
 func (m mutant) catch(t *testing.T, rewrite func(string) string) {
 	caught := false
-	sweep(t, 1, defaultSeeds, rewrite, func(o outcome) bool {
+	judge := func(o outcome) bool {
 		for _, v := range o.violations {
 			if v.Rule == m.breaks && !caught {
 				t.Logf("seed %d: %v", o.seed, v)
@@ -73,7 +74,10 @@ func (m mutant) catch(t *testing.T, rewrite func(string) string) {
 			}
 		}
 		return !caught && !t.Failed()
-	})
+	}
+	if judge(play(t, m.likely, rewrite)) {
+		sweep(t, 1, defaultSeeds, rewrite, judge)
+	}
 	if !caught {
 		t.Errorf("no default seed breaks %q", m.breaks)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -101,6 +102,7 @@ func (o outcome) report(t *testing.T) {
 // sweep plays seeds on all cores and hands their outcomes to goOn, one at a
 // time, until it returns false.
 func sweep(t *testing.T, from, count uint64, rewrite func(string) string, goOn func(outcome) bool) {
+	defer debug.SetGCPercent(debug.SetGCPercent(800)) // a seed is all short-lived garbage
 	var next atomic.Uint64
 	var mu sync.Mutex
 	var workers sync.WaitGroup

@@ -239,12 +239,15 @@ func TestCountersThatDisagreeCostOneConfirmRoundAndAreMended(t *testing.T) {
 	b.run(b.servers[3:], "set", "job", "theirs", "px", 600_000) // only the release can lift these two
 	l, tap := b.tappedLocker(redlock.WithClock(newHandClock())) // so that no repair joins in
 	first, second := b.cycle(l, "job"), b.cycle(l, "job")
+	// Before Close, which drops an acquire that a slow node has not been sent, and its release too.
+	eventually(t, "all counters are at the token", func() bool {
+		return !slices.ContainsFunc(b.run(b.servers, "hget", "redlock:counters", counter), func(value any) bool {
+			return value != strconv.FormatInt(int64(second), 10)
+		})
+	})
 	succeeds(t, l.Close())
 	same(t, "what a node heard", tap.heard(), "acquire confirm release acquire release")
 	same(t, "the second token", second, first+1)
-	for _, value := range b.run(b.servers, "hget", "redlock:counters", counter) {
-		same(t, "counter", value, any(strconv.FormatInt(int64(second), 10)))
-	}
 }
 
 func TestSeveralNamesAreTakenAllOrNone(t *testing.T) {
