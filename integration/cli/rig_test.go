@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -36,6 +37,12 @@ var binary string // set once, by TestMain
 func TestMain(m *testing.M) {
 	logging.Disable()
 	_ = flag.Set("test.parallel", "4") // the tests mostly wait; the command line can override it
+	// Under nohup or in a background job these are ignored, and children would inherit that.
+	for _, sig := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
+		if signal.Ignored(sig) {
+			signal.Notify(make(chan os.Signal, 1), sig)
+		}
+	}
 	dir, err := os.MkdirTemp("", "redlock-cli")
 	if err != nil {
 		panic(err)
