@@ -42,7 +42,7 @@ type hold struct {
 	firstSlice [1]*Lease
 }
 
-// A promise is a node's word that it grants no rival for now. It binds the
+// A promise is a node's word that it grants no rival until a time. It binds the
 // node even if it forgets, because its quarantine lasts longer.
 type promise struct {
 	until time.Duration // after the hold's start

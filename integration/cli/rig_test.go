@@ -80,7 +80,7 @@ type rig struct {
 func newNodes(t *testing.T, n int, serverArgs ...string) *rig {
 	t.Helper()
 	t.Parallel()
-	r := &rig{T: t, dir: t.TempDir(), env: []string{"PATH=" + filepath.Dir(binary) + ":" + os.Getenv("PATH")}}
+	r := &rig{T: t, dir: t.TempDir(), env: []string{"PATH=" + filepath.Dir(binary) + ":" + os.Getenv("PATH") + ":/usr/bin:/bin"}}
 	r.must(noteSources())
 	if n > 0 {
 		r.servers = redistest.Run(t, redistest.Redis7, n, serverArgs...)
@@ -214,7 +214,7 @@ func (r *rig) start(args ...string) *process {
 // script runs a line of shell, in which redlock is on the PATH.
 func (r *rig) script(line string) *process {
 	r.Helper()
-	return r.launch(exec.Command("sh", "-c", line)).wait()
+	return r.launch(exec.Command("/bin/sh", "-c", line)).wait()
 }
 
 func (r *rig) launch(cmd *exec.Cmd) *process {
