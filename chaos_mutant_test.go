@@ -40,7 +40,7 @@ func TestCheckersCatchEachMissingRule(t *testing.T) {
 		{"numbered slots", "", "earlier or freeSlot(keys[k], op)", "op.slot", sim.Exclusion, 8},
 		{"checking every name of a set", "", "refusal = refusal or (", "refusal = refusal or i == k and (", sim.Exclusion, 17},
 		{"one token above all counters of a set", "", "if op.names > 1 then", "if false then", sim.TokensRise, 137},
-		{"the queue", "", "local ticket = queuedAhead(name, op, room)", "local ticket", sim.NoStarving, 54},
+		{"the queue", "", "local ticket = queuedAhead(name, op, room)", "local ticket", sim.NoStarving, 69},
 		{"the mark of a revoked owner", "", "then return IS_REVOKED end", "then end", sim.Revocation, 135},
 		{"the minimum hold", "", "if held and op.ttl ~= '0' then", "if false then", sim.HoldLimits, 2},
 	} {
@@ -75,8 +75,8 @@ func (m mutant) catch(t *testing.T, rewrite func(string) string) {
 		}
 		return !caught && !t.Failed()
 	}
-	if judge(play(t, m.likely, rewrite)) {
-		sweep(t, 1, defaultSeeds, rewrite, judge)
+	if judge(play(t, m.likely, twist{rewrite: rewrite})) {
+		sweep(t, 1, defaultSeeds, twist{rewrite: rewrite}, judge)
 	}
 	if !caught {
 		t.Errorf("no default seed breaks %q", m.breaks)

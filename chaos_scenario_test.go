@@ -28,7 +28,7 @@ const scenarioTTL = time.Second
 func script(t *testing.T, steps func(s scenario)) {
 	synctest.Test(t, func(t *testing.T) {
 		config := setup{nodes: 5, clients: 1, names: 1, ttl: scenarioTTL, maxTTL: scenarioTTL, delay: time.Millisecond}
-		s := scenario{simulation: newSimulation(1, config, nil), t: t, mock: clock.NewMock()}
+		s := scenario{simulation: newSimulation(1, config, twist{}), t: t, mock: clock.NewMock()}
 		s.rival, s.holder = s.members[0], s.addClient("H", redlock.WithClock(s.mock))
 		s.awaitWorkers("in New")
 		steps(s)
@@ -185,7 +185,7 @@ func TestChaosSemaphoreWithRoomDoesNotOvertakeAWaitingWriter(t *testing.T) {
 
 func TestChaosCloseUndoesAnAttemptThatIsStillWaitingForVotes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newSimulation(1, setup{nodes: 3, clients: 1, names: 1, ttl: time.Minute, maxTTL: time.Minute, delay: time.Millisecond}, nil)
+		s := newSimulation(1, setup{nodes: 3, clients: 1, names: 1, ttl: time.Minute, maxTTL: time.Minute, delay: time.Millisecond}, twist{})
 		c := s.members[0]
 		s.spawn(c, func() { _ = s.addWorker(c, "A1").takeTurn() })
 		s.awaitWorkers("at first")

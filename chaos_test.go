@@ -35,13 +35,13 @@ func init() { logging.Disable() } // go-redis logs every refused dial
 // and clocks. Each seed picks a configuration, a workload and faults.
 func TestChaos(t *testing.T) {
 	if *onlySeed != 0 {
-		o := play(t, *onlySeed, nil)
+		o := play(t, *onlySeed, twist{})
 		t.Logf("\n%s", o.history)
 		o.report(t)
 		return
 	}
 	seen := map[string]int{}
-	sweep(t, *firstSeed, *seedCount, nil, func(o outcome) bool {
+	sweep(t, *firstSeed, *seedCount, twist{}, func(o outcome) bool {
 		o.report(t)
 		for what, count := range o.seen {
 			seen[what] += count
@@ -67,8 +67,8 @@ func TestChaos(t *testing.T) {
 
 func TestSeedReplaysByteForByte(t *testing.T) {
 	histories := map[uint64]string{}
-	for range 2 {
-		sweep(t, 1, 40, nil, func(o outcome) bool {
+	for _, jostle := range []bool{false, true} {
+		sweep(t, 1, 40, twist{jostle: jostle}, func(o outcome) bool {
 			if first, again := histories[o.seed]; again && first != o.history {
 				t.Errorf("seed %d gave two histories:\n%s\n\n%s", o.seed, first, o.history)
 			}
@@ -101,7 +101,7 @@ func (o outcome) report(t *testing.T) {
 
 // sweep plays seeds on all cores and hands their outcomes to goOn, one at a
 // time, until it returns false.
-func sweep(t *testing.T, from, count uint64, rewrite func(string) string, goOn func(outcome) bool) {
+func sweep(t *testing.T, from, count uint64, tw twist, goOn func(outcome) bool) {
 	defer debug.SetGCPercent(debug.SetGCPercent(800)) // a seed is all short-lived garbage
 	var next atomic.Uint64
 	var mu sync.Mutex
@@ -110,7 +110,7 @@ func sweep(t *testing.T, from, count uint64, rewrite func(string) string, goOn f
 		workers.Go(func() {
 			t.Run("core", func(t *testing.T) {
 				for i := next.Add(1) - 1; i < count; i = next.Add(1) - 1 {
-					o := play(t, from+i, rewrite)
+					o := play(t, from+i, tw)
 					mu.Lock()
 					if !goOn(o) {
 						next.Store(count)
@@ -123,8 +123,8 @@ func sweep(t *testing.T, from, count uint64, rewrite func(string) string, goOn f
 	workers.Wait()
 }
 
-// play runs one seed, on scripts changed by rewrite if that is not nil.
-func play(t *testing.T, seed uint64, rewrite func(string) string) (o outcome) {
+// play runs one seed.
+func play(t *testing.T, seed uint64, tw twist) (o outcome) {
 	defer func() {
 		// synctest panics if a goroutine outlives its bubble.
 		if p := recover(); p != nil {
@@ -133,7 +133,7 @@ func play(t *testing.T, seed uint64, rewrite func(string) string) (o outcome) {
 		}
 	}()
 	synctest.Test(t, func(*testing.T) {
-		s := newSimulation(seed, randomSetup(seed), rewrite)
+		s := newSimulation(seed, randomSetup(seed), tw)
 		s.storm()
 		s.calm()
 		o = s.finish()

@@ -73,13 +73,19 @@ type client struct {
 	redis  []redis.UniversalClient
 }
 
-func newSimulation(seed uint64, config setup, rewrite func(string) string) *simulation {
+// A twist is a change to a run that the seed does not pick.
+type twist struct {
+	rewrite func(script string) string // may be nil
+	jostle  bool
+}
+
+func newSimulation(seed uint64, config setup, tw twist) *simulation {
 	s := &simulation{setup: config, seed: seed, world: sim.NewWorld(seed), seen: map[string]int{}}
-	s.random = s.world.Rand("faults")
+	s.random, s.world.Jostle = s.world.Rand("faults"), tw.jostle
 	for range s.nodes {
 		n := s.world.AddNode()
 		n.Clock.Rate, n.Clock.Offset = s.clockRate(1), upTo(s.random, s.maxTTL/4)
-		n.MayEvict, n.Rewrite = s.random.IntN(6) == 0, rewrite
+		n.MayEvict, n.Rewrite = s.random.IntN(6) == 0, tw.rewrite
 		n.Start(nil)
 	}
 	for i := range s.clients {

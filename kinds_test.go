@@ -226,6 +226,8 @@ func TestUncontendedAcquireOfAnyKindTakesOneRoundTrip(t *testing.T) {
 	for _, kind := range slices.Repeat(kinds, 5) {
 		b.cycle(l, "job", kind)
 	}
+	// Before Close, which drops an acquire that a slow node has not been sent, and its release too.
+	eventually(t, "the last release has arrived", func() bool { return strings.Count(tap.heard(), "release") >= 20 })
 	succeeds(t, l.Close())
 	same(t, "what a node heard", tap.heard(), strings.TrimSpace(strings.Repeat("acquire release ", 20)))
 }

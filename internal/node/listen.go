@@ -44,9 +44,7 @@ func (n *Node) Listening() bool { return n.listening.Load() }
 // subscribe reads one subscription until it breaks. It does without
 // PubSub.Channel, which hides ACL errors and misses a silent connection.
 func (n *Node) subscribe(wake func(listener, gone string)) error {
-	if n.cfg.Step != nil {
-		n.cfg.Step(n.index)
-	}
+	n.step(subscribing)
 	sub := n.client.Subscribe(n.ctx)
 	defer sub.Close()
 	defer n.listening.Store(false)

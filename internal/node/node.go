@@ -25,8 +25,9 @@ type Config struct {
 
 	// Go starts a goroutine that the caller waits for after Stop.
 	Go func(func() error)
-	// Step is called where a node's goroutine may race with those it has woken.
-	Step func(node int)
+	// Step, if set, is called where a node's goroutine may race with another.
+	// Goroutines that can race and are not interchangeable give different lanes, all above zero.
+	Step func(lane int)
 	// Observe hears of every batch before its replies are delivered. An error
 	// takes away the node's votes in that batch.
 	Observe func(node int, report Report) error
@@ -140,7 +141,20 @@ func (n *Node) fail(ops []*Op, err error) {
 
 func (n *Node) deliver(op *Op, reply Reply) {
 	op.hear(n.index, reply)
+	n.step(delivering)
+}
+
+// An activity is what a goroutine is doing when it steps.
+type activity int
+
+const (
+	delivering activity = iota + 1
+	taking
+	subscribing
+)
+
+func (n *Node) step(a activity) {
 	if n.cfg.Step != nil {
-		n.cfg.Step(n.index)
+		n.cfg.Step(n.index*int(subscribing) + int(a))
 	}
 }

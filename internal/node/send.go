@@ -15,9 +15,7 @@ import (
 func (n *Node) send() error {
 	var f flight
 	for {
-		if n.cfg.Step != nil {
-			n.cfg.Step(n.index)
-		}
+		n.step(taking)
 		if f.ctx == nil || f.ctx.Err() != nil {
 			f.ctx, f.cancel = context.WithCancel(n.ctx)
 		}

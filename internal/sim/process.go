@@ -39,13 +39,13 @@ type Process struct {
 
 type span struct{ from, to time.Duration }
 
-// The lanes of a process, after which come those of its links.
+// The lanes of a process.
 const (
 	timerLane = iota
 	sleepLane
-	callerLane
-	firstLinkLane
-	lanesPerProcess = 100
+	firstStepLane
+	firstLinkLane   = 200
+	lanesPerProcess = 300
 )
 
 // AddProcess adds a client with a true clock and a link to each node so far.
@@ -79,9 +79,9 @@ func (p *Process) pausedAt(t time.Duration) bool {
 // Sleep blocks the calling goroutine for a true d.
 func (p *Process) Sleep(d time.Duration) { p.block(d, p.lanes+sleepLane) }
 
-// Step blocks the calling goroutine until all others have come to rest. Lane
-// is the index of the node that it serves, or -1.
-func (p *Process) Step(lane int) { p.block(0, p.lanes+firstLinkLane+lane) }
+// Step blocks the calling goroutine until all others have come to rest. Those
+// that step at once go on in the order of their lanes.
+func (p *Process) Step(lane int) { p.block(0, p.lanes+firstStepLane+lane) }
 
 func (p *Process) block(d time.Duration, lane int) {
 	woken := make(chan struct{})

@@ -12,6 +12,7 @@ import (
 	"hash"
 	"hash/fnv"
 	"math/rand/v2"
+	"runtime"
 	"sync"
 	"testing/synctest"
 	"time"
@@ -24,6 +25,9 @@ type World struct {
 	// quarter of it that it is lost, or that its connection is reset.
 	Noise float64
 	Spike time.Duration
+	// Jostle lets goroutines that run side by side overtake each other at
+	// random. That must not change the run.
+	Jostle bool
 
 	seed    uint64
 	traffic hash.Hash64
@@ -48,9 +52,16 @@ func (w *World) Rand(name string) *rand.Rand {
 
 // Now returns the true time since the world began.
 func (w *World) Now() time.Duration {
+	w.jostle()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.now
+}
+
+func (w *World) jostle() {
+	for w.Jostle && rand.IntN(2) == 0 {
+		runtime.Gosched()
+	}
 }
 
 // Traffic returns a hash of all requests that nodes have run, and when.
@@ -77,6 +88,7 @@ func waking(f func()) func() bool {
 }
 
 func (w *World) post(after time.Duration, lane int, p *Process, run func() bool) {
+	w.jostle()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.posted++
