@@ -3,7 +3,6 @@ package sim
 import (
 	"errors"
 	"strconv"
-	"sync"
 
 	mini "github.com/alicebob/miniredis/v2/server"
 	lua "github.com/yuin/gopher-lua"
@@ -16,7 +15,16 @@ type interpreter struct {
 	server   *server
 }
 
-var interpreters = sync.Pool{New: func() any {
+// idle is no sync.Pool, since the race detector makes that drop a quarter of
+// what it gets, and each new interpreter has to compile the script.
+var idle = make(chan *interpreter, 1024)
+
+func takeInterpreter() *interpreter {
+	select {
+	case in := <-idle:
+		return in
+	default:
+	}
 	in := &interpreter{state: lua.NewState(), compiled: map[string]*lua.LFunction{}}
 	in.state.SetGlobal("redis", in.state.SetFuncs(in.state.NewTable(), map[string]lua.LGFunction{
 		"call":  func(l *lua.LState) int { return in.call(l, true) },
@@ -31,7 +39,7 @@ var interpreters = sync.Pool{New: func() any {
 		lib.RawSetString(name, in.state.NewFunction(remembering(lib.RawGetString(name).(*lua.LFunction).GFunction)))
 	}
 	return in
-}}
+}
 
 // remembering caches the results of a pure function that is slow here and sees
 // the same few specs and markers again and again.
@@ -63,8 +71,8 @@ func remembering(pure lua.LGFunction) lua.LGFunction {
 // eval runs a script on the arguments of EVAL that follow it. A fault in the
 // script is a bug and not part of the simulated weather, so it panics.
 func (s *server) eval(script string, args []string) any {
-	in := interpreters.Get().(*interpreter)
-	defer interpreters.Put(in)
+	in := takeInterpreter()
+	defer func() { idle <- in }()
 	l := in.state
 	if in.compiled[script] == nil {
 		fn, err := l.LoadString(script)
