@@ -35,7 +35,7 @@ func TestFormatOneIsStillRead(t *testing.T) {
 	for _, flavor := range redistest.Flavors() {
 		t.Run(string(flavor), func(t *testing.T) {
 			b := formatOneNode(t, flavor, "1")
-			b.run(b.servers, "hset", "redlock:counters", "8440", "9007199254740000", "11537", "1800000000000000")
+			b.run(b.servers, "hset", "redlock:counters", "08440", "9007199254740000", "11537", "1800000000000000")
 			b.run(b.servers, "set", "held", "rl1:AAECAwQFBgcICQoLDA0ODw 1700000000123 web 1:42 1700000000000007", "px", 60_000)
 			l := b.locker()
 
@@ -67,9 +67,9 @@ func TestFormatOneIsStillWritten(t *testing.T) {
 
 			matches(t, "an exclusive holder", get(b, "get", "job"), holder+"1700000000000001")
 			matches(t, "the keys of groups", get(b, "mget", "doc", "pool"), `\[rl1\*-1 rl1\*1\]`)
-			matches(t, "the counters", get(b, "hmget", "redlock:counters", "8440", "10630"), `\[1700000000000001 1700000000000001\]`)
+			matches(t, "the counters", get(b, "hmget", "redlock:counters", "08440", "10630"), `\[1700000000000001 1700000000000001\]`)
 			matches(t, "the index", get(b, "zrangebylex", "redlock:index", "[0001", "+"),
-				`\[0003doch`+holder+`0{16}0000 0004poolh`+holder+`17000000000000010000 0004pools0000rl1:[\w-]{22}\]`)
+				`\[0003doch`+holder+`0{16}0000 0004poolh`+holder+`17000000000000010000 0004pooli0000rl1:[\w-]{22}\]`)
 			same(t, "a slot's fence", slot.Fence().Name, "redlock:slot:0:pool")
 			same(t, "a joined name", redlock.JoinName("a:b", `c\`, "d"), `a\:b:c\\:d`)
 		})

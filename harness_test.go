@@ -437,11 +437,15 @@ func (*wiretap) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Proces
 func (w *wiretap) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
 		w.mu.Lock()
+		var verb string // of the latest spec, which serves all holders after it
 		for _, arg := range cmd.Args() {
-			if text, ok := arg.(*string); ok && cmd.Name() == "evalsha" {
-				if verb, _, _ := strings.Cut(*text, " "); slices.Contains([]string{"acquire", "confirm", "renew", "plant", "release"}, verb) {
-					w.verbs = append(w.verbs, verb)
-				}
+			text, ok := arg.(*string)
+			switch {
+			case !ok || cmd.Name() != "evalsha":
+			case strings.HasPrefix(*text, "rl1:"):
+				w.verbs = append(w.verbs, verb)
+			default:
+				verb, _, _ = strings.Cut(*text, " ")
 			}
 		}
 		w.mu.Unlock()

@@ -236,7 +236,7 @@ func TestCountersThatDisagreeCostOneConfirmRoundAndAreMended(t *testing.T) {
 	b := fiveNodes(t)
 	b.cycle(b.locker(), "job")
 	b.awaitCopies("job", 0)
-	counter := node.Counter("job")
+	counter := node.NewKey("job").Field()
 	b.run(b.servers[:1], "hincrby", "redlock:counters", counter, 100)
 	b.run(b.servers[3:], "set", "job", "theirs", "px", 600_000) // only the release can lift these two
 	l, tap := b.tappedLocker(redlock.WithClock(newHandClock())) // so that no repair joins in

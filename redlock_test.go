@@ -85,7 +85,7 @@ func TestTokenRisesAfterOneNodeWasFarAhead(t *testing.T) {
 	b := fiveNodes(t)
 	b.cycle(b.locker(), "job")
 	b.awaitCopies("job", 0)
-	counter := node.Counter("job")
+	counter := node.NewKey("job").Field()
 	b.run(b.servers[:1], "hincrby", "redlock:counters", counter, 1000)
 
 	left, right := b.route(), b.route()

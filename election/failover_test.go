@@ -8,7 +8,6 @@ import (
 	"log"
 	"os"
 	"os/exec"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -180,7 +179,7 @@ func TestTheLeaderOutlastsFaultsOfNodes(t *testing.T) {
 // shiftTokens moves the counter that the election's terms come from.
 func shiftTokens(t *testing.T, servers redistest.Servers, by int64) {
 	for _, server := range servers {
-		if err := server.Client().HIncrBy(t.Context(), node.Reserved+"counters", strconv.Itoa(node.Counter(name)), by).Err(); err != nil {
+		if err := server.Client().HIncrBy(t.Context(), node.Reserved+"counters", node.NewKey(name).Field(), by).Err(); err != nil {
 			t.Fatal(err)
 		}
 	}

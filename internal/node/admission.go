@@ -91,7 +91,7 @@ func decodeState(f []any, maxTTL time.Duration) (State, error) {
 type admission struct {
 	mode      Mode
 	last      State     // the latest marker seen
-	settings  string    // the script's second argument
+	settings  string    // what the script needs for a check
 	trusted   string    // the marker that needs no check
 	checkedAt time.Time // when the batch that checked it was sent
 }

@@ -54,11 +54,20 @@ const counters = 16384
 // A Key is a name and the counter that its tokens come from.
 type Key struct {
 	Name    string
-	counter int
+	counter [5]byte // its field in the hash of counters
 }
 
 // NewKey picks the name's counter.
-func NewKey(name string) Key { return Key{name, Counter(name)} }
+func NewKey(name string) Key {
+	key := Key{Name: name}
+	for i, n := len(key.counter)-1, Counter(name); i >= 0; i, n = i-1, n/10 {
+		key.counter[i] = '0' + byte(n%10)
+	}
+	return key
+}
+
+// Field returns the field of the key's counter in a node's hash.
+func (k Key) Field() string { return string(k.counter[:]) }
 
 const slotPrefix = Reserved + "slot:"
 

@@ -72,7 +72,7 @@ const (
 	codeRevoked = -5
 )
 
-// decode reads one operation's reply. The state is zero unless the batch
+// decode reads one operation's reply. The state is nil unless the batch
 // checked the node, and standing says why the node does not vote.
 func decode(raw any, state *State, standing error) Reply {
 	if n, ok := raw.(int64); ok {
@@ -89,6 +89,9 @@ func decode(raw any, state *State, standing error) Reply {
 	case "view":
 		return decodeView(f, standing)
 	case "probe":
+		if state == nil {
+			break
+		}
 		return Reply{Outcome: OK, Detail: &Detail{Err: standing, State: *state, Rosters: texts(f, 1), Info: Info(at[string](f, 2))}}
 	case "rights":
 		return Reply{Outcome: OK, Detail: &Detail{Denied: texts(f, 1)}}

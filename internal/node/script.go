@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"embed"
 	"regexp"
@@ -16,7 +17,8 @@ var luaFiles embed.FS
 // Reserved starts every key and channel that is not a lock's own name.
 const Reserved = "redlock:"
 
-type script struct{ source, hash string }
+// A script has its strings ready as arguments.
+type script struct{ source, hash any }
 
 func newScript(source string) script { return script{source, redis.NewScript(source).Hash()} }
 
@@ -46,49 +48,71 @@ const (
 	argKeyCount
 )
 
-// encode appends to args the command that runs ops, and returns the position
-// of the trusted marker in it. Pointers stand for strings because they go into
-// an interface without an allocation.
-func encode(args []any, ops []*Op, trusted, settings string) ([]any, int) {
-	args = append(args, nil, nil, nil,
+// A batch is the command that runs some operations; lua/batch.lua has its layout.
+type batch struct {
+	args     []any // never reused, since a hook of the client may keep them
+	markerAt int
+	trusted  string // empty if the node is to be checked
+	settings string
+}
+
+// newBatch passes pointers for strings, because they go into an interface
+// without an allocation.
+func newBatch(ops []*Op, trusted, settings string) batch {
+	args := append(make([]any, 0, 12+2*len(ops)+len(ops)/4), nil, nil, nil,
 		Reserved+"counters", Reserved+"index", Reserved+"expiry", Reserved+"busy", Reserved+"anybusy", Reserved+"marker")
+	counters := make([]byte, 0, 5*len(ops))
 	for _, op := range ops {
 		for i := range op.Keys {
-			args = append(args, &op.Keys[i].Name)
+			args, counters = append(args, &op.Keys[i].Name), append(counters, op.Keys[i].counter[:]...)
 		}
 	}
 	markerAt := len(args)
 	args[argKeyCount] = markerAt - argKeyCount - 1
-	args = append(args, trusted, settings)
-	for _, op := range ops {
-		args = append(args, &op.spec, &op.Value)
-		for i := range op.Keys {
-			args = append(args, &op.Keys[i].counter)
+	args = append(args, nil, counters)
+	for i, op := range ops {
+		if i == 0 || op.spec != ops[i-1].spec || !strings.HasPrefix(op.Value, ownerTag) {
+			args = append(args, &op.spec)
+		}
+		args = append(args, &op.Value)
+	}
+	return batch{args, markerAt, trusted, settings}
+}
+
+// run returns the node's standing, then a reply for each operation.
+func (b *batch) run(ctx context.Context, client redis.UniversalClient) ([]any, error) {
+	s, trusting := scripts()
+	if b.trusted != "" {
+		s = trusting
+	}
+	reply, err := b.send(ctx, client, "evalsha", s.hash)
+	if redis.HasErrorPrefix(err, "NOSCRIPT") {
+		b.trusted = "" // this may be a new process, whatever its marker says
+		reply, err = b.send(ctx, client, "eval", s.source)
+	}
+	switch reply := reply.(type) {
+	case []any:
+		return reply, err
+	case int64: // all that a trusted node has to say of one operation
+		return []any{nil, reply}, err
+	case string: // the marker is another, and nothing has run
+		if b.trusted != "" {
+			b.trusted = ""
+			return b.run(ctx, client)
 		}
 	}
-	return args, markerAt
+	return nil, err
 }
 
 // once is a command that go-redis does not resend: its retries would multiply
 // the wait for a silent node by four.
-type once struct{ *redis.SliceCmd }
+type once struct{ *redis.Cmd }
 
 func (once) NoRetry() bool { return true }
 
-// eval runs an encoded batch.
-func eval(ctx context.Context, client redis.UniversalClient, args []any, markerAt int) ([]any, error) {
-	s, trusting := scripts()
-	if args[markerAt] != "" {
-		s = trusting
-	}
-	args[argCommand], args[argScript] = "evalsha", s.hash
-	cmd := once{redis.NewSliceCmd(ctx, args...)}
+func (b *batch) send(ctx context.Context, client redis.UniversalClient, command, script any) (any, error) {
+	b.args[argCommand], b.args[argScript], b.args[b.markerAt] = command, script, cmp.Or(b.trusted, b.settings)
+	cmd := once{redis.NewCmd(ctx, b.args...)}
 	err := client.Process(ctx, cmd)
-	if redis.HasErrorPrefix(err, "NOSCRIPT") {
-		// This may be a new process, whatever its marker says.
-		args[argCommand], args[argScript], args[markerAt] = "eval", s.source, ""
-		cmd = once{redis.NewSliceCmd(ctx, args...)}
-		err = client.Process(ctx, cmd)
-	}
 	return cmd.Val(), err
 }

@@ -48,15 +48,14 @@ func (n *Node) fly(f *flight) {
 		return
 	}
 
-	state := &State{}
 	if check, ok := raw[0].([]any); ok {
-		*state, report.Err = decodeState(check, n.cfg.MaxTTL)
-		report.State = state
+		report.State = new(State)
+		*report.State, report.Err = decodeState(check, n.cfg.MaxTTL)
 	}
 	veto := n.cfg.Observe(n.index, report)
 	if report.State != nil {
 		n.mu.Lock()
-		n.admission.update(n.cfg, *state, report.Err, f.sent)
+		n.admission.update(n.cfg, *report.State, report.Err, f.sent)
 		if veto != nil {
 			n.admission.trusted = ""
 		}
@@ -68,7 +67,7 @@ func (n *Node) fly(f *flight) {
 		return
 	}
 	for i, op := range f.ops {
-		reply := decode(raw[1+i], state, report.Err)
+		reply := decode(raw[1+i], report.State, report.Err)
 		if reply.Outcome == Held && !f.repeated {
 			op.refused.Or(1 << n.index)
 		}
@@ -78,21 +77,20 @@ func (n *Node) fly(f *flight) {
 
 // exchange runs ops and returns the node's standing, then a reply for each.
 func (n *Node) exchange(f *flight, ops []*Op) ([]any, error) {
-	// The arguments are not reused: a hook of the client may keep them.
-	args, markerAt := encode(make([]any, 0, 11+4*len(ops)), ops, f.trusted, f.settings)
-	raw, err := eval(f.ctx, n.client, args, markerAt)
+	b := newBatch(ops, f.trusted, f.settings)
+	raw, err := b.run(f.ctx, n.client)
 	switch {
 	case neverConnected(err):
 		for _, op := range ops {
 			op.markUnsent(n.index)
 		}
 	case connectionBroke(err): // as an idle one does; any script may run twice
-		args[markerAt], f.repeated = "", true
-		raw, err = eval(f.ctx, n.client, args, markerAt)
+		b.trusted, f.repeated = "", true
+		raw, err = b.run(f.ctx, n.client)
 	}
 
 	switch {
-	case redis.HasErrorPrefix(err, "NOPERM") && len(ops) > 0 && namesAny(ops):
+	case redis.HasErrorPrefix(err, "NOPERM") && (len(ops) > 1 || len(ops) == 1 && len(ops[0].Keys) > 0):
 		return n.exchangeApart(f, ops, err)
 	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded):
 		return nil, ErrSilent // callers must not take this for the end of their own context
@@ -103,8 +101,6 @@ func (n *Node) exchange(f *flight, ops []*Op) ([]any, error) {
 	}
 	return raw, nil
 }
-
-func namesAny(ops []*Op) bool { return len(ops) > 1 || len(ops[0].Keys) > 0 }
 
 // exchangeApart halves a batch until it has found the names that the user may
 // not touch: Redis refuses a whole script for one such key.

@@ -3,7 +3,7 @@
 local mark -- the marker's fields
 local client = {}
 client.mode, client.maxTTL, client.quarantine, client.nonce, client.lastID, client.lastSeen =
-  match(args[2], '^(%S+) (%S+) (%S+) (%S+) (%S+) (%S+)$')
+  match(args[1], '^(%S+) (%S+) (%S+) (%S+) (%S+) (%S+)$')
 
 local function fact(name)
   local _, colon = string.find(facts, '\n' .. name .. ':', 1, true)
@@ -56,7 +56,7 @@ end
 -- Eviction may take one of the index's keys, and the others are wrong without it.
 local function clearIndex()
   call('DEL', INDEX, EXPIRY, BUSY, ANY_BUSY)
-  busy = {}
+  busy, anyBusy = {}, nil
 end
 
 -- Returns the node's standing, and a detail for some of them.

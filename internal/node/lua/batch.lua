@@ -1,17 +1,22 @@
 -- The one script that a node runs; docs/format.md describes the keys.
 --
 -- KEYS: the six reserved keys, then the names of all operations.
--- ARGV: the marker that the client trusts, its settings, then for each
---       operation a spec, a value and one counter for each of its names.
+-- ARGV: the marker that the client trusts, or else its settings; the counters
+--       of all names, five digits each; then each operation's spec and value.
+--       A holder's value without a spec has that of the operation before it.
 --
 -- Redis builds a script's functions and upvalues anew on every call, which
 -- costs more than a lock does. So this file has few, and includes the others
 -- where they are reached only when a batch needs them.
 
-local call, sub, match, format = redis.call, string.sub, string.match, string.format
+local call, pcallRedis = redis.call, redis.pcall
+local byte, sub, match, format = string.byte, string.sub, string.match, string.format
 local keys, args = KEYS, ARGV
 local COUNTERS, INDEX, EXPIRY, BUSY, ANY_BUSY, MARKER = unpack(keys, 1, 6)
-local FIRST_NAME = 7
+local FIRST_NAME, COLON, STAR = 7, 58, 42
+
+-- Returns the field of COUNTERS for KEYS[k].
+local function counterOf(k) return string.sub(ARGV[2], 5 * (k - 7) + 1, 5 * (k - 6)) end
 
 -- Increments a counter. One that is not above base starts again from start.
 local function increment(counter, base, start)
@@ -32,8 +37,9 @@ end
 -- value: the name's string; nil if it has none, or a key of another type; false
 --   if it is to be deleted, which one command does at the end.
 -- busy: nil if the index has no entries for the name; the last number and the
---   first ticket if it has only writers' tickets; otherwise MIXED.
-local value, busy, MIXED = {}, {}, '*'
+--   first ticket if it has only writers' tickets; otherwise a star and the
+--   kinds of its first and last entry.
+local value, busy = {}, {}
 local stored = call('MGET', unpack(keys, FIRST_NAME - 2))
 local anyBusy, marker = stored[1], stored[2]
 for i = 3, #stored do
@@ -50,9 +56,11 @@ end
 -- text in facts.
 local replies = { 0, nil }
 local standing, base, start, facts, admissionVerbs = 'voting', nil, nil, '', nil
-if marker == args[1] and marker ~= '' then
+if marker == args[1] then
   base = tonumber(sub(marker, 3, 18))
   start = base + 1
+elseif sub(args[1], 1, 2) == '1 ' then
+  return 'stale' -- the client comes back with its settings
 else
   replies[1] = (function()
     --#include clock.lua
@@ -61,31 +69,33 @@ else
 end
 
 local voting, dispatch = standing == 'voting', nil
-local lastSpec, verb, ttl, ticket, gone
+local spec, lastSpec, verb, ttl, ticket, gone
 local k, a, n = FIRST_NAME, 3, 1
 while args[a] do
-  local spec, v, name, names, reply = args[a], args[a + 1], keys[k], 1, nil
+  local v, name, names, reply = args[a], keys[k], 1, nil
+  if byte(v, 4) ~= COLON then spec, v, a = v, args[a + 1], a + 1 end
   local held, queue = value[name], busy[name]
+  local plain = not queue or byte(queue) ~= STAR
 
   -- What is already read settles most operations on one exclusive name.
-  if queue ~= MIXED and spec == 'release 1 0' and held == v then
+  if plain and spec == 'release 1 0' and held == v then
     value[name], reply = false, 0
     if queue then signal(sub(queue, 13), sub(v, 1, 26)) end
-  elseif queue ~= MIXED and voting then
+  elseif plain and voting then
     if spec ~= lastSpec then
       lastSpec, verb, ttl, ticket, gone = spec, match(spec, '^(%a+) 1 (%d+)$')
       if not verb then verb, ttl, ticket, gone = match(spec, '^(acquire) 1 (%d+) 0 0 %d+ (%S+) (%S+)$') end
     end
     if verb == 'renew' then
-      reply = held == v and redis.pcall('PEXPIRE', name, ttl) == 1 and 0
+      reply = held == v and pcallRedis('PEXPIRE', name, ttl) == 1 and 0
     elseif verb == 'acquire' and ticket == (queue and sub(queue, 13)) and (not held or sub(held, 1, 26) == gone) then
-      local counted, token = pcall(increment, args[a + 2], base, start)
+      local counted, token = pcall(increment, counterOf(k), base, start)
       local granted = counted and v .. format('%016d', token)
-      local set = counted and redis.pcall('SET', name, granted, 'PX', ttl, held == nil and 'NX' or 'XX')
+      local set = counted and pcallRedis('SET', name, granted, 'PX', ttl, held == nil and 'NX' or 'XX')
       if set and set.ok then
         value[name], reply = granted, token
       elseif counted then
-        call('HINCRBY', COUNTERS, args[a + 2], '-1')
+        call('HINCRBY', COUNTERS, counterOf(k), '-1')
       end
     elseif verb == 'acquire' and not ticket and held and sub(held, 1, 4) == 'rl1:' and sub(held, 1, #v) ~= v then
       local left = call('PTTL', name)
@@ -103,9 +113,9 @@ while args[a] do
       --#include inspect.lua
       --#include dispatch.lua
     end)()
-    reply, names = dispatch(spec, k, v, a + 2)
+    reply, names = dispatch(spec, k, v)
   end
-  k, a, n = k + names, a + 2 + names, n + 1
+  k, a, n = k + names, a + 1, n + 1
   replies[n] = reply
 end
 
@@ -117,4 +127,6 @@ for i = FIRST_NAME, #keys do
   end
 end
 if dropped > 0 then call('DEL', unpack(stored, 1, dropped)) end
+-- Redis takes much longer over a table than over a number.
+if n == 2 and replies[1] == 0 and type(replies[2]) == 'number' then return replies[2] end
 return replies

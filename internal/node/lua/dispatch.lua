@@ -18,19 +18,23 @@ local function parseSpec(text)
   return specs[text]
 end
 
-local function run(op, k, v, c)
-  for i = k, k + op.names - 1 do
-    if value[keys[i]] == nil and call('EXISTS', keys[i]) == 1 then value[keys[i]] = OTHER_TYPE end
+-- MGET does not tell a missing key from one of another type.
+local unseen = {}
+for i = k, #keys do
+  if value[keys[i]] == nil then unseen[#unseen + 1] = keys[i] end
+end
+if unseen[1] and call('EXISTS', unpack(unseen)) > 0 then
+  for _, name in ipairs(unseen) do
+    if call('EXISTS', name) == 1 then value[name] = OTHER_TYPE end
   end
-  return (verbs[op.verb] or admissionVerbs[op.verb])(op, k, v, c)
 end
 
-return function(spec, k, v, c)
+return function(spec, k, v)
   local op = specs[spec] or parseSpec(spec)
-  local ok, reply = pcall(run, op, k, v, c)
-  for i = #outdated, 1, -1 do
-    summarize(outdated[i])
-    outdated[table.remove(outdated)] = nil
+  local ok, reply = pcall(verbs[op.verb] or admissionVerbs[op.verb], op, k, v)
+  for i = #touched, 1, -1 do
+    summarize(touched[i])
+    touched[i] = nil
   end
   return ok and reply or { 'error', type(reply) == 'table' and reply.err or tostring(reply) }, op.names
 end

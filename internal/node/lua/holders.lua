@@ -6,7 +6,6 @@
 
 local OWNER_TAG, GROUP_TAG, SHARED = 'rl1:', 'rl1*', 'rl1*-1'
 local OTHER_TYPE = 'rl1?' -- stands for the value of a key that is no string
-local HOLDER, SEAT, REVOKED = 'h', 's', 'x'
 
 local function drop(name) value[name] = false end
 
@@ -24,7 +23,10 @@ local function seat(slot) return format('%s%04d', SEAT, slot) end
 local function current(name)
   if busy[name] then sweep() end
   local v = value[name]
-  if v and isGroup(v) and not first(name, HOLDER) then drop(name) end
+  if v and isGroup(v) then
+    summarize(name) -- holders sort first, so an exact summary shows if any is left
+    if not mayHave(name, HOLDER) then drop(name) end
+  end
   return value[name]
 end
 

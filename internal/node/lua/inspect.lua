@@ -35,7 +35,6 @@ local ROSTER = 'v'
 
 local function rosters()
   local distinct, from = {}, ROSTER
-  busy[''] = MIXED
   while true do
     local entry = list('', from, ROSTER .. END, '1')[1]
     if not entry then return distinct end

@@ -1,20 +1,23 @@
 -- The life of a lease on one node. An operation gets its spec, the position of
--- its names in KEYS, its value and the position of its counters in ARGV. It
--- replies with a token, one of these codes, or a table that starts with a word.
+-- its names in KEYS and its value. It replies with a token, one of these codes,
+-- or a table that starts with a word.
 
 local OK, NO_VOTE, CARRIED, ABSENT, TAKEN, IS_REVOKED = 0, -1, -2, -3, -4, -5
 local quarantined = standing == 'quarantined'
 
-local function lift(counter, token)
+local function lift(k, token)
+  local counter = counterOf(k)
   if token > (tonumber(call('HGET', COUNTERS, counter)) or 0) then call('HSET', COUNTERS, counter, digits(token)) end
 end
 
 -- Takes one value from all the operation's counters.
-local function nextToken(op, c)
+local function nextToken(op, k)
   local token = 0
-  for i = c, c + op.names - 1 do token = math.max(token, increment(args[i], base, start)) end
+  for i = k, k + op.names - 1 do token = math.max(token, increment(counterOf(i), base, start)) end
   if op.names > 1 then
-    for i = c, c + op.names - 1 do call('HSET', COUNTERS, args[i], digits(token)) end
+    local fields, text = {}, digits(token)
+    for i = 1, op.names do fields[2 * i - 1], fields[2 * i] = counterOf(k + i - 1), text end
+    call('HSET', COUNTERS, unpack(fields))
   end
   return token
 end
@@ -45,7 +48,7 @@ local function obstacle(name, op, owner)
   return ticket and { 'held', ticket, 0 }
 end
 
-local function acquire(op, k, head, c)
+local function acquire(op, k, head)
   if not voting then return NO_VOTE end
   local lastName = k + op.names - 1
   local refusal
@@ -67,7 +70,7 @@ local function acquire(op, k, head, c)
     local _, earlier = own(keys[k], op, ownerOf(head))
     slot = earlier or freeSlot(keys[k], op)
   end
-  local token = op.group == SHARED and 0 or nextToken(op, c)
+  local token = op.group == SHARED and 0 or nextToken(op, k)
   local v = head .. format('%016d', token)
   for i = k, lastName do
     occupy(keys[i], op, v, slot)
@@ -78,7 +81,7 @@ end
 
 -- Confirm, renew and plant all write the lease's final value. They differ in
 -- what the node must hold already.
-local function keep(op, k, v, c)
+local function keep(op, k, v)
   local carrying = quarantined and op.verb ~= 'confirm'
   if not voting and not carrying then return NO_VOTE end
   local owner, token, changed = ownerOf(v), tokenOf(v), false
@@ -103,7 +106,7 @@ local function keep(op, k, v, c)
   for i = 0, op.names - 1 do
     occupy(keys[k + i], op, v, op.slot)
     if changed then
-      lift(args[c + i], token)
+      lift(k + i, token)
       tellWatchers(keys[k + i])
     end
   end
@@ -111,7 +114,7 @@ local function keep(op, k, v, c)
 end
 
 -- A release with a TTL leaves the holder in place for that long.
-local function release(op, k, v, c)
+local function release(op, k, v)
   for i = 0, op.names - 1 do
     local name = keys[k + i]
     local held, slot = v, 0
@@ -126,7 +129,7 @@ local function release(op, k, v, c)
       end
     end
     -- A counter that lags would cost the next holder a confirm round.
-    if held ~= v and tokenOf(v) > 0 then pcall(lift, args[c + i], tokenOf(v)) end
+    if held ~= v and tokenOf(v) > 0 then pcall(lift, k + i, tokenOf(v)) end
   end
   return OK
 end

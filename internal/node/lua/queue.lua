@@ -3,7 +3,6 @@
 -- A ticket is a kind, a number of 12 digits, a listener of 8 characters and
 -- the 12 characters that name its client's channel.
 
-local READER, WRITER, WATCHER = 'p', 'q', 'w'
 local ONE_SLOT = '+' -- starts the listener of a writer that does not need the whole name
 
 local function place(ticket) return ticket == '' and END or sub(ticket, 2) end
@@ -22,18 +21,6 @@ end
 local function lastNumber(name)
   local function number(ticket) return ticket and tonumber(sub(ticket, 2, 13), 10) or 0 end
   return math.max(number(last(name, READER)), number(last(name, WRITER)))
-end
-
-local function summarize(name)
-  local front = first(name, '')
-  local back = front and sub(front, 1, 1) == WRITER and last(name, '')
-  busy[name] = back and sub(back, 1, 1) == WRITER and sub(back, 2, 13) .. front or front and MIXED
-  if not front then
-    call('HDEL', BUSY, name)
-    if call('EXISTS', BUSY) == 0 then call('DEL', ANY_BUSY) end
-  elseif call('HSET', BUSY, name, busy[name]) == 1 then
-    call('SET', ANY_BUSY, '1')
-  end
 end
 
 local function tellWatchers(name)
