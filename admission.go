@@ -226,8 +226,8 @@ func (l *Locker) found(ctx context.Context, probes []node.Reply, word bool) bool
 		base = max(base, s.Since) // the same for all founders, so that the counters agree
 	}
 
-	r := &round{judge: untilAll, changed: make(chan struct{}, 1), replies: make([]node.Reply, len(l.nodes))}
 	now := l.clock.Now()
+	r := l.newBareRound(now, untilAll)
 	for i, n := range l.nodes {
 		op := &node.Op{Value: fmt.Sprintf("%s %d", probes[i].Detail.State.ID, base), Start: now, Sink: r}
 		op.Deadline = now.Add(l.cfg.maxTTL + voteTimeout) // late is safe, since it names the marker

@@ -48,7 +48,7 @@ func (l *Locker) attempt(ctx context.Context, req *request, c claim) (*Lease, *m
 	if c.refresh {
 		spec.Life = ticketLife
 	}
-	r := newRound(spec, req.keys, node.Head(h.value), h.start, judgeAcquire)
+	r := l.newRound(spec, req.keys, node.Head(h.value), h.start, judgeAcquire)
 	r.tap, h.undo = h, &r.Op
 	r.abandon = l.life.Done() // in time for Close to see the clean-up through
 	if c.ticket == "" {

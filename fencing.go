@@ -40,7 +40,7 @@ func chooseToken(replies []node.Reply, slot int) (token Token, final bool) {
 // nothing higher.
 func (l *Locker) confirmToken(ctx context.Context, h *hold) (replies []node.Reply, confirmed bool) {
 	now := l.clock.Now()
-	r := newRound(h.spec(node.Confirm, now), h.keys, h.value, now, untilMajority)
+	r := l.newRound(h.spec(node.Confirm, now), h.keys, h.value, now, untilMajority)
 	r.abandon = l.life.Done()
 	l.send(r)
 	replies = l.await(ctx, r, h.voteTimeout(now))

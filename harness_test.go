@@ -364,7 +364,6 @@ type handClock struct {
 	mu     sync.Mutex
 	now    time.Time
 	late   time.Duration // added to every timer
-	set    chan struct{} // poked for each new timer; may be nil
 	alarms []alarm       // by due time
 }
 
@@ -389,10 +388,6 @@ func (c *handClock) AfterFunc(d time.Duration, f func()) *clock.Timer {
 	a := alarm{c.now.Add(d + c.late), clock.New().AfterFunc(24*time.Hour, func() {}), f}
 	i, _ := slices.BinarySearchFunc(c.alarms, a.due, func(a alarm, due time.Time) int { return a.due.Compare(due) })
 	c.alarms = slices.Insert(c.alarms, i, a)
-	select {
-	case c.set <- struct{}{}:
-	default:
-	}
 	return a.pending
 }
 

@@ -31,12 +31,13 @@ type hold struct {
 	ended    error     // why; a hold that has ended stays so
 	deadline time.Time // no rival is granted before this
 	renewAt  time.Time
-	promises []promise // by node
-	patchy   bool      // a node is known to lack the key
-	undo     *node.Op  // the acquire, while nothing else has written the key
-	timer    *clock.Timer
-	leases   []*Lease // those not yet released
-	news     error    // a loss that the hooks have not heard of
+	promises []promise    // by node
+	patchy   bool         // a node is known to lack the key
+	undo     *node.Op     // the acquire, while nothing else has written the key
+	alarm    alarm        // for its next renewal or its end
+	eviction *clock.Timer // releases it after its maximum hold
+	leases   []*Lease     // those not yet released
+	news     error        // a loss that the hooks have not heard of
 
 	first      Lease
 	firstSlice [1]*Lease
@@ -52,7 +53,7 @@ type promise struct {
 func (l *Locker) newHold(req *request) *hold {
 	h := &hold{request: req, locker: l, start: l.clock.Now(), promises: make([]promise, len(l.nodes))}
 	h.value = node.NewValue(l.randomOwner(), h.start, req.label)
-	h.deadline = h.start.Add(validity(req.ttl))
+	h.deadline, h.alarm.owner = h.start.Add(validity(req.ttl)), h
 	return h
 }
 
@@ -141,7 +142,7 @@ func (h *hold) lock() (now time.Time) {
 	case h.validUntil().Before(h.deadline):
 		h.end(ErrMaxHold)
 		// The keys could outlast the grace period by a whole TTL.
-		h.timer = h.locker.clock.AfterFunc(max(1, h.validUntil().Sub(now)), h.evict)
+		h.eviction = h.locker.clock.AfterFunc(max(1, h.validUntil().Sub(now)), h.evict)
 	case h.fixed:
 		h.end(errRanOut)
 	default:
@@ -172,7 +173,7 @@ func (h *hold) end(cause error) {
 		return
 	}
 	h.ended = cause
-	h.timer.Stop()
+	h.locker.renewals.clear(&h.alarm)
 	h.locker.forget(h)
 	for _, lease := range h.leases {
 		lease.end(cause)
@@ -197,7 +198,7 @@ func (h *hold) evict() {
 // releaseRound makes the round that takes the owner off every node, or leaves
 // it there for keep. The holder of ticket is not woken by it.
 func (h *hold) releaseRound(now time.Time, keep time.Duration, ticket string) *round {
-	r := newRound(node.Spec{Verb: node.Release, TTL: keep, Limit: h.limit(), Ticket: ticket}, h.keys, h.value, now, untilMajority)
+	r := h.locker.newRound(node.Spec{Verb: node.Release, TTL: keep, Limit: h.limit(), Ticket: ticket}, h.keys, h.value, now, untilMajority)
 	// It is sent again, if need be, for as long as a key can be left.
 	r.Undoes, r.Aborts, r.Deadline = h.undo, !h.begun, now.Add(max(h.ttl, h.minHold)+2*node.IOTimeout)
 	// The nodes that the grant did not wait for need not hear at once: after a

@@ -197,7 +197,7 @@ func (l *Locker) Revoke(ctx context.Context, name string) ([]Holder, error) {
 		// With the nodes that cannot tell, it may have a majority.
 		if first := seen.records[0]; !first.Foreign && len(seen.records)+unseen >= majority(len(views)) {
 			spec := node.Spec{Verb: node.Revoke, TTL: outlasting(l.cfg.maxTTL)}
-			r := newRound(spec, []node.Key{node.NewKey(name)}, first.Owner, now, untilMajority)
+			r := l.newRound(spec, []node.Key{node.NewKey(name)}, first.Owner, now, untilMajority)
 			l.send(r)
 			holder := seen.holder(majority(len(views)))
 			holder.Revoked = true

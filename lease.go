@@ -115,7 +115,7 @@ func (l *Lease) Extend(ctx context.Context) error {
 		return lostIfReleased(cause)
 	}
 	renewal := h.newRenewal(now)
-	r := &round{judge: untilMajority, changed: make(chan struct{}, 1), replies: make([]node.Reply, len(h.promises))}
+	r := h.locker.newBareRound(now, untilMajority)
 	renewal.observer = r.Hear
 	h.locker.fanOut(&renewal.Op, renewal.count)
 	timeout := h.voteTimeout(now)
@@ -164,7 +164,9 @@ func (l *Lease) Release() error {
 		return err
 	}
 	h.end(ErrReleased)
-	h.timer.Stop()
+	if h.eviction != nil {
+		h.eviction.Stop()
+	}
 	r := h.releaseRound(now, h.minHoldLeft(now), "")
 	h.unlock()
 

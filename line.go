@@ -121,7 +121,7 @@ func (l *Locker) lead(ctx context.Context, req *request, me *waiter, m *miss) (*
 // step is node.Config.Step for the goroutines of callers.
 func (l *Locker) step() {
 	if l.cfg.step != nil {
-		l.cfg.step(0)
+		l.cfg.step(callerLane)
 	}
 }
 

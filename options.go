@@ -34,6 +34,12 @@ type config struct {
 	step  func(lane int) // lets a simulation order the Locker's goroutines; see node.Config.Step
 }
 
+// The lanes of config.step that are not a node's.
+const (
+	alarmLane = iota - 1
+	callerLane
+)
+
 func newConfig(opts []Option) (config, error) {
 	host, _ := os.Hostname() // the label is only for people
 	c := config{maxTTL: defaultMaxTTL, clock: clock.New(), label: fmt.Sprintf("%s:%d", host, os.Getpid())}

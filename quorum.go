@@ -70,9 +70,10 @@ func commonest[K comparable](replies []node.Reply, key func(node.Reply) (K, bool
 
 // A quorum is the nodes of one Locker and the means to ask them all.
 type quorum struct {
-	clock clock.Clock
-	nodes []*node.Node
-	addrs []string
+	clock    clock.Clock
+	timeouts *alarms
+	nodes    []*node.Node
+	addrs    []string
 	// group runs every batch on its way to a node. It has no context: one
 	// node's failure must not cancel the others.
 	group errgroup.Group
@@ -130,6 +131,7 @@ type round struct {
 	judge   judge
 	tap     node.Sink       // hears all replies, also those after the end; may be nil
 	abandon <-chan struct{} // ends it as its context does; may be nil
+	alarm   alarm
 
 	mu      sync.Mutex
 	replies []node.Reply
@@ -138,9 +140,16 @@ type round struct {
 	changed chan struct{}
 }
 
-func newRound(spec node.Spec, keys []node.Key, value string, now time.Time, j judge) *round {
-	r := &round{judge: j, changed: make(chan struct{}, 1)}
-	r.Keys, r.Value, r.Start, r.Deadline, r.Sink = keys, value, now, now.Add(voteTimeout), r
+// newBareRound returns a round that only listens, to operations which the caller sends.
+func (q *quorum) newBareRound(now time.Time, j judge) *round {
+	r := &round{judge: j, replies: make([]node.Reply, len(q.nodes)), changed: make(chan struct{}, 1)}
+	r.Start, r.alarm.owner = now, r
+	return r
+}
+
+func (q *quorum) newRound(spec node.Spec, keys []node.Key, value string, now time.Time, j judge) *round {
+	r := q.newBareRound(now, j)
+	r.Keys, r.Value, r.Deadline, r.Sink = keys, value, now.Add(voteTimeout), r
 	r.SetSpec(spec)
 	return r
 }
@@ -168,6 +177,8 @@ func (r *round) Hear(i int, reply node.Reply) {
 	}
 }
 
+func (r *round) ring() { r.end() }
+
 func (r *round) end() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -183,17 +194,14 @@ func poke(c chan<- struct{}) {
 }
 
 // send starts a round.
-func (q *quorum) send(r *round) {
-	r.replies = make([]node.Reply, len(q.nodes))
-	q.fanOut(&r.Op, r.Hear)
-}
+func (q *quorum) send(r *round) { q.fanOut(&r.Op, r.Hear) }
 
 // await returns a round's replies once its judge has heard enough, the timeout
-// has passed or ctx has ended. It relies on a timer of its own, because no
+// has passed since its start or ctx has ended. It relies on an alarm, because no
 // context interrupts a read in go-redis.
 func (q *quorum) await(ctx context.Context, r *round, timeout time.Duration) []node.Reply {
-	defer q.clock.AfterFunc(timeout, r.end).Stop()
-	var lingering *clock.Timer
+	q.timeouts.set(&r.alarm, r.Start, timeout)
+	defer q.timeouts.clear(&r.alarm)
 	var lingersSince time.Time
 	for {
 		select {
@@ -202,9 +210,6 @@ func (q *quorum) await(ctx context.Context, r *round, timeout time.Duration) []n
 			r.end()
 		case <-r.abandon:
 			r.end()
-		}
-		if lingering != nil {
-			lingering.Stop()
 		}
 		unheard, h := r.unheard()
 		for _, i := range unheard {
@@ -216,7 +221,7 @@ func (q *quorum) await(ctx context.Context, r *round, timeout time.Duration) []n
 			continue
 		}
 		now := q.clock.Now()
-		if lingering == nil {
+		if lingersSince.IsZero() {
 			lingersSince = now
 		}
 		var patience time.Duration
@@ -227,7 +232,7 @@ func (q *quorum) await(ctx context.Context, r *round, timeout time.Duration) []n
 			r.end()
 			return r.replies
 		}
-		lingering = q.clock.AfterFunc(patience, r.end)
+		q.timeouts.set(&r.alarm, now, min(patience, timeout-now.Sub(r.Start)))
 	}
 }
 
@@ -247,7 +252,7 @@ func (r *round) unheard() (nodes []int, h hearing) {
 
 // ask runs a whole round.
 func (q *quorum) ask(ctx context.Context, spec node.Spec, keys []node.Key, value string, j judge) []node.Reply {
-	r := newRound(spec, keys, value, q.clock.Now(), j)
+	r := q.newRound(spec, keys, value, q.clock.Now(), j)
 	q.send(r)
 	return q.await(ctx, r, voteTimeout)
 }

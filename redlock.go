@@ -23,6 +23,7 @@ type Locker struct {
 	admission admission
 	waiting   waiting
 	pace      pace
+	renewals  *alarms // of the holds, apart from those of rounds so that a wave of them delays no timeout
 
 	life      context.Context // ends when Close begins
 	stop      context.CancelFunc
@@ -63,6 +64,7 @@ func Open(ctx context.Context, urls []string, opts ...Option) (*Locker, error) {
 func newLocker(clients []redis.UniversalClient, addrs []string, cfg config) *Locker {
 	l := &Locker{cfg: cfg, random: rand.New(rand.NewChaCha8(cfg.seed))}
 	l.clock, l.addrs, l.id = cfg.clock, addrs, l.randomText(node.ClientLen)
+	l.timeouts, l.renewals = newAlarms(&cfg), newAlarms(&cfg)
 	l.life, l.stop = context.WithCancel(context.Background())
 	l.admission.nodes = make([]standing, len(clients))
 	shared := &node.Config{
@@ -196,6 +198,8 @@ func (l *Locker) shutDown() error {
 		close(joined)
 	}()
 	waitFor(deadline, joined)
+	l.timeouts.tidy()
+	l.renewals.tidy()
 	return errors.Join(errs...)
 }
 

@@ -10,7 +10,7 @@ import (
 // so that it soon stands on all nodes. Shorter holds never pay for it.
 const repairAfter = 25 * time.Millisecond
 
-// schedule sets the hold's one timer for its next renewal or its end. Renewal
+// schedule sets the hold's alarm for its next renewal or its end. Renewal
 // never blocks, so one that hangs cannot hide that the lease is over.
 func (h *hold) schedule(now time.Time) {
 	if h.patchy && h.undo != nil {
@@ -20,25 +20,22 @@ func (h *hold) schedule(now time.Time) {
 	if !h.fixed {
 		next = earlier(next, h.renewAt)
 	}
-	if h.timer != nil {
-		h.timer.Stop()
-	}
-	h.timer = h.locker.clock.AfterFunc(max(1, remaining(next, now)), h.tick)
+	h.locker.renewals.set(&h.alarm, now, remaining(next, now))
 }
 
-func (h *hold) tick() {
+func (h *hold) ring() {
 	now := h.lock()
-	defer h.unlock()
-	if h.ended != nil {
-		return
-	}
-	if !h.fixed && remaining(h.renewAt, now) <= 0 {
+	defer h.mu.Unlock()
+	if h.ended == nil && !h.fixed && remaining(h.renewAt, now) <= 0 {
 		h.renewAt = now.Add(retryAfter(h.ttl))
 		r := h.newRenewal(now)
 		h.locker.fanOut(&r.Op, r.count)
 	}
 	if h.ended == nil {
 		h.schedule(now)
+	} else if h.news != nil {
+		go h.report(EventLost, h.news) // a slow hook must not delay the end of other leases
+		h.news = nil
 	}
 }
 

@@ -153,17 +153,44 @@ func TestLateTimersAndAWrongWallClockNeverShrinkTheMargin(t *testing.T) {
 	const ttl, validity = 3 * time.Second, 2968 * time.Millisecond
 	b := fiveNodes(t)
 	hand := newHandClock()
-	hand.late, hand.set = 10*time.Millisecond, make(chan struct{}, 1)
-	lease := b.try(b.locker(redlock.WithClock(hand)), "job", redlock.WithTTL(ttl))
+	hand.late = 10 * time.Millisecond
+	replied := make(chan struct{}, 100)
+	l := b.locker(redlock.WithClock(hand), redlock.WithHook(func(context.Context, redlock.Event) {
+		select {
+		case replied <- struct{}{}:
+		default:
+		}
+	}))
+	lease := b.try(l, "job", redlock.WithTTL(ttl))
 	for range 10_000 {
 		age := validity - lease.ValidFor()
 		hand.advance(ttl/3 + hand.late - age)
-		for lease.ValidFor() < validity-ttl/128 { // a renewal may be this much early
+		for began := time.Now(); lease.ValidFor() < validity-ttl/128; { // a renewal may be this much early
 			succeeds(t, context.Cause(lease.Context()))
-			receive(t, hand.set)
+			if time.Since(began) > longWait {
+				t.Fatal("timed out waiting for a renewal")
+			}
+			select {
+			case <-replied:
+			case <-time.After(time.Millisecond): // a hook hears of a reply before it is counted
+			}
 		}
 	}
 	succeeds(t, lease.Release())
+}
+
+func TestAHookThatHangsOnOneLossDelaysNoOther(t *testing.T) {
+	b := fiveNodes(t)
+	hand := newHandClock()
+	l := b.locker(redlock.WithClock(hand), redlock.WithHook(func(_ context.Context, e redlock.Event) {
+		if e.Kind == redlock.EventLost {
+			<-b.ctx.Done()
+		}
+	}))
+	first, second := b.try(l, "a", redlock.WithoutRenewal()).Context(), b.try(l, "b", redlock.WithoutRenewal()).Context()
+	go hand.advance(time.Minute)
+	receive(t, first.Done())
+	receive(t, second.Done())
 }
 
 func TestHolderRepairsNodesThatLackItsKey(t *testing.T) {

@@ -129,7 +129,7 @@ func (l *Locker) sendProbe(j judge) *round {
 		spec.Life = rosterLife
 		l.replaceEntry(strings.Join(l.currentRoster(), "") + " " + l.id)
 	}
-	r := newRound(spec, nil, a.entry, l.clock.Now(), j)
+	r := l.newRound(spec, nil, a.entry, l.clock.Now(), j)
 	a.mu.Unlock()
 	r.tap = rosterCheck{l}
 	l.send(r)

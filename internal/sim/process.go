@@ -43,7 +43,7 @@ type span struct{ from, to time.Duration }
 const (
 	timerLane = iota
 	sleepLane
-	firstStepLane
+	stepLane        = 10 // that of Step(0)
 	firstLinkLane   = 200
 	lanesPerProcess = 300
 )
@@ -81,7 +81,7 @@ func (p *Process) Sleep(d time.Duration) { p.block(d, p.lanes+sleepLane) }
 
 // Step blocks the calling goroutine until all others have come to rest. Those
 // that step at once go on in the order of their lanes.
-func (p *Process) Step(lane int) { p.block(0, p.lanes+firstStepLane+lane) }
+func (p *Process) Step(lane int) { p.block(0, p.lanes+stepLane+lane) }
 
 func (p *Process) block(d time.Duration, lane int) {
 	woken := make(chan struct{})
