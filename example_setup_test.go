@@ -10,6 +10,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/benbjohnson/clock"
 	"github.com/redis/go-redis/v9"
 
 	"github.com/redlock/redlock"
@@ -44,6 +45,59 @@ func ExampleWithTLS() {
 		log.Fatal(err)
 	}
 	defer locker.Close()
+}
+
+func ExampleWithNewNodes() {
+	// Once, in the step that deploys the nodes. Services then open them without the option.
+	locker, err := redlock.Open(context.Background(), []string{"a:6379", "b:6379", "c:6379"}, redlock.WithNewNodes())
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer locker.Close()
+}
+
+func ExampleWithPlainRedlock() {
+	// These servers deny INFO, and a second holder after a restart would only waste work.
+	locker, err := redlock.Open(context.Background(), []string{"a:6379", "b:6379", "c:6379"}, redlock.WithPlainRedlock())
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer locker.Close()
+}
+
+func ExampleWithMaxTTLChange() {
+	ctx := context.Background()
+	old, nodes, stop := exampleLocker()
+	defer stop()
+	_ = old.Close()
+
+	locker, err := redlock.Open(ctx, nodes.URLs(), redlock.WithMaxTTL(5*time.Minute), redlock.WithMaxTTLChange())
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	defer locker.Close()
+	_, err = locker.Acquire(ctx, "job", redlock.WithTTL(5*time.Minute))
+	fmt.Println("error:", err)
+	// Output: error: <nil>
+}
+
+func ExampleWithClock() {
+	mock := clock.NewMock()
+	locker, _, stop := exampleLocker(redlock.WithClock(mock))
+	defer stop()
+
+	lease, err := locker.Acquire(context.Background(), "job", redlock.WithTTL(10*time.Second), redlock.WithoutRenewal())
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	fmt.Println(lease.ValidFor())
+	mock.Add(10 * time.Second)
+	fmt.Println(lease.ValidFor())
+	// Output:
+	// 9.898s
+	// 0s
 }
 
 func ExampleDiagnose() {

@@ -126,6 +126,38 @@ func ExampleWithTTL() {
 	// error: <nil>
 }
 
+func ExampleWithGrace() {
+	locker, nodes, stop := exampleLocker()
+	defer stop()
+
+	// The work needs half a second to stop, and gets it before a rival can start.
+	err := locker.Do(context.Background(), "import", func(ctx context.Context, _ *redlock.Lease) error {
+		nodes.Stop(0)
+		nodes.Stop(1)
+		<-ctx.Done()
+		return nil
+	}, redlock.WithTTL(1500*time.Millisecond), redlock.WithGrace(500*time.Millisecond))
+	fmt.Println("lost:", errors.Is(err, redlock.ErrLost))
+	// Output: lost: true
+}
+
+func ExampleWithoutWaiting() {
+	ctx := context.Background()
+	locker, _, stop := exampleLocker()
+	defer stop()
+
+	running, err := locker.Acquire(ctx, "report")
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	defer running.Release()
+
+	err = locker.Do(ctx, "report", func(context.Context, *redlock.Lease) error { return nil }, redlock.WithoutWaiting())
+	fmt.Println("skipped:", errors.Is(err, redlock.ErrHeld))
+	// Output: skipped: true
+}
+
 func ExampleWithoutRenewal() {
 	ctx := context.Background()
 	locker, _, stop := exampleLocker()

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/benbjohnson/clock"
+	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/redlock/redlock"
@@ -82,6 +83,54 @@ func TestWaitingWriterGoesBeforeLaterReadersWhoThenEnterTogether(t *testing.T) {
 		succeeds(t, lease.Release())
 	}
 	b.leaseFrom(lastWriter)
+}
+
+// A saboteur fails the batches that carry a label, while it is armed.
+type saboteur struct {
+	wiretap
+	label string
+	armed atomic.Bool
+}
+
+func (s *saboteur) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		if slices.ContainsFunc(cmd.Args(), func(arg any) bool {
+			text, ok := arg.(*string)
+			return ok && strings.HasSuffix(*text, " "+s.label+" ")
+		}) && s.armed.Swap(false) {
+			return errors.New("sabotaged")
+		}
+		return next(ctx, cmd)
+	}
+}
+
+func TestReaderThatFailsToEnterWithItsLineQueuesAgainAtTheEnd(t *testing.T) {
+	t.Parallel()
+	b := unusedNodes(t, redistest.Redis7, 1).founded()
+	clients, fault := b.servers.Clients(), &saboteur{label: "guest"}
+	clients[0].AddHook(fault)
+	l, readers := b.locker(), b.lockerOn(clients)
+	first := b.try(l, "doc")
+	host := b.waitFor(b.ctx, readers, "doc", redlock.WithShared())
+	b.awaitQueue(l, "doc", 1)
+	guest := b.waitFor(b.ctx, readers, "doc", redlock.WithShared(), redlock.WithLabel("guest"))
+	eventually(t, "the guest is in line", func() bool { return readers.InLine() == 2 })
+	var writers []<-chan granted
+	for i := range 2 {
+		writers = append(writers, b.waitFor(b.ctx, b.locker(), "doc"))
+		b.awaitQueue(l, "doc", 2+i)
+	}
+
+	fault.armed.Store(true)
+	succeeds(t, first.Release())
+	hosting := b.leaseFrom(host)
+	eventually(t, "the guest has queued", func() bool { return !fault.armed.Load() && readers.InLine() == 1 })
+	b.awaitQueue(l, "doc", 3)
+	succeeds(t, hosting.Release())
+	for _, writer := range writers {
+		succeeds(t, b.leaseFrom(writer).Release())
+	}
+	b.leaseFrom(guest)
 }
 
 // keepBusy has two new Lockers take name over and over, until the test ends.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"time"
 
 	"github.com/redlock/redlock"
 	"github.com/redlock/redlock/httplock"
@@ -44,4 +45,41 @@ func ExampleMiddleware() {
 	// has a fence: true
 	// second click: 409
 	// first click: 201
+}
+
+func ExampleMiddleware_options() {
+	nodes, err := redlocktest.Start(3)
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	defer nodes.Close()
+	locker, err := redlock.Open(context.Background(), nodes.URLs())
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	defer locker.Close()
+
+	guard := httplock.Middleware(locker, "pay", func(r *http.Request) string { return r.Header.Get("Idempotency-Key") },
+		httplock.WithLockOptions(redlock.WithMinHold(30*time.Second)), // also refuse a duplicate that comes just after
+		httplock.WithRefusal(func(w http.ResponseWriter, _ *http.Request, status int, _ error) {
+			w.Header().Set("Content-Type", "application/problem+json")
+			w.WriteHeader(status)
+			fmt.Fprintf(w, `{"status":%d}`, status)
+		}))
+	pay := guard(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "paid") }))
+	for range 2 {
+		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/pay", nil)
+		r.Header.Set("Idempotency-Key", "order 42")
+		pay.ServeHTTP(w, r)
+		fmt.Println(w.Body)
+	}
+
+	status, err := locker.Inspect(context.Background(), httplock.Name("pay", "order 42"))
+	fmt.Println(status.State, err)
+	// Output:
+	// paid
+	// {"status":409}
+	// held <nil>
 }

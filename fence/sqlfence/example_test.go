@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"time"
 
 	"github.com/redlock/redlock"
 	"github.com/redlock/redlock/fence/sqlfence"
@@ -49,5 +50,23 @@ func ExampleStore_Do() {
 	})
 	if errors.Is(err, redlock.ErrStale) {
 		fmt.Println("a later holder has been here, and nothing was written")
+	}
+}
+
+func ExampleStore_Prune() {
+	ctx := context.Background()
+	db, err := sql.Open("pgx", "postgres://db/shop")
+	if err != nil {
+		log.Fatal(err)
+	}
+	store, err := sqlfence.New(ctx, db, sqlfence.Postgres, sqlfence.WithRetention(48*time.Hour))
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Only a program that uses Check alone needs this, since Do prunes as it goes.
+	for range time.Tick(time.Hour) {
+		if _, err := store.Prune(ctx); err != nil {
+			log.Print(err)
+		}
 	}
 }

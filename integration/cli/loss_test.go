@@ -124,6 +124,7 @@ func TestLeadRunsOneCommandAtATimeAndStandsByAfterALoss(t *testing.T) {
 		t.Errorf("the terms are %v", terms)
 	}
 	lead("third").says("held by first").signal(syscall.SIGTERM).exits(0).hides("leading")
+	lead("fourth").says("held by first").signal(syscall.SIGHUP).exits(129).hides("leading")
 	a.signal(syscall.SIGINT).exits(0)
 	r.wantDead(r.numbers("pids", 3))
 	r.hold("x", redlock.WithoutWaiting())

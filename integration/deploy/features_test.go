@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/redlock/redlock"
+	"github.com/redlock/redlock/election"
 	"github.com/redlock/redlock/internal/redistest"
 )
 
@@ -28,6 +29,7 @@ func useEveryFeature(t *testing.T, servers redistest.Servers, urls []string, opt
 	handOver(t, a, b, "lock:set", []redlock.LockOption{redlock.WithNames("lock:other")}, []redlock.LockOption{redlock.WithShared()})
 	revokeWhileWatched(t, a, b)
 	boundHolds(t, a, b)
+	passTheLead(t, a, b)
 
 	leader := acquire(t, a, "lock:leader")
 	check(t, servers[len(servers)-1].RestartEmpty())
@@ -106,4 +108,38 @@ func boundHolds(t *testing.T, a, b *redlock.Locker) {
 	hung := acquire(t, a, "lock:hung", redlock.WithMaxHold(time.Second), redlock.WithGrace(0))
 	succeed(t, b, hung)
 	wantError(t, hung.Release(), redlock.ErrMaxHold)
+}
+
+// passTheLead has a resign, and observe b's term.
+func passTheLead(t *testing.T, a, b *redlock.Locker) {
+	t.Helper()
+	ctx, cancel := context.WithCancel(bounded(t))
+	first, second := election.New(a, "lock:election"), election.New(b, "lock:election")
+	term, err := first.Campaign(ctx, "a")
+	check(t, err)
+	var candidate errgroup.Group
+	candidate.Go(func() error {
+		return second.Run(ctx, "b", func(ctx context.Context, _ redlock.Fence) error {
+			<-ctx.Done()
+			return nil
+		})
+	})
+	defer func() {
+		cancel()
+		wantError(t, candidate.Wait(), context.Canceled)
+	}()
+
+	await(t, "a's term", func() bool {
+		leader, _ := second.Leader(ctx)
+		return leader == election.Leader{Value: "a", Term: term.Fence().Token}
+	})
+	if err := term.Resign(); !errors.Is(err, redlock.ErrNoQuorum) {
+		check(t, err)
+	}
+	for leader := range first.Observe(ctx) {
+		if leader.Value == "b" && leader.Term > term.Fence().Token {
+			return
+		}
+	}
+	t.Error("the observer never saw b's term")
 }

@@ -259,3 +259,39 @@ func TestHolderGivesUpASlotThatTheMajorityDidNotPick(t *testing.T) {
 	slot := r.do(OK, inSlot(Acquire, 0), Head(holder(3)), "pool").Slot
 	r.check(slot == 0, slot)
 }
+
+func TestNodeIsNotTrustedWhileALostReplicaMayBePromoted(t *testing.T) {
+	t.Parallel()
+	master := redistest.Run(t, redistest.Redis7, 1, "--repl-diskless-sync-delay", "0")[0]
+	r := newRig(t, master.Addr(), Mark, time.Minute)
+	probeUntil := func(replicas string) State {
+		for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+			if probe := r.do(OK, Spec{Verb: Probe}, "").Detail; probe.Info.Get("connected_slaves") == replicas {
+				return probe.State
+			}
+		}
+		t.Fatalf("the node never had %s replicas", replicas)
+		return State{}
+	}
+	r.check(!probeUntil("0").exposed, "exposed before it had a replica")
+	host, port, _ := strings.Cut(master.Addr(), ":")
+	replica := redistest.Run(t, redistest.Redis7, 1, "--replicaof", host, port)[0]
+	r.check(probeUntil("1").exposed, "trusted with a replica")
+	replica.Kill()
+	r.check(probeUntil("0").exposed, "trusted after its replica went away")
+}
+
+func TestBatchChecksTheNodeIfTheTrustedMarkerHasGone(t *testing.T) {
+	t.Parallel()
+	client := redistest.Run(t, redistest.Redis7, 1)[0].Client()
+	op := &Op{Keys: []Key{NewKey("job")}, Value: Head(holder(1))}
+	op.SetSpec(lasting(Acquire, 0))
+	for _, why := range []string{"the script is missing", "the marker is missing"} {
+		client.FlushAll(t.Context())
+		b := newBatch([]*Op{op}, "1 0000000000000001 of an earlier day", "mark 60000 60000 nonce - 0")
+		raw, err := b.run(t.Context(), client)
+		if err != nil || at[string](at[[]any](raw, 0), 0) != "quarantined" || at[int64](raw, 1) != codeNoVote {
+			t.Errorf("when %s, the reply is %v, error %v", why, raw, err)
+		}
+	}
+}

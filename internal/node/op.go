@@ -156,6 +156,12 @@ func (op *Op) hear(node int, reply Reply) {
 	}
 }
 
+// repeat returns an operation that does the same, and that nobody hears of:
+// op's caller has been told that it failed.
+func (op *Op) repeat() *Op {
+	return &Op{Keys: op.Keys, Value: op.Value, Deadline: op.Deadline, verb: op.verb, spec: op.spec, trustFor: op.trustFor}
+}
+
 func (op *Op) markUnsent(node int) { op.unsent.Or(1 << node) }
 
 // needless reports that the node is known to have nothing for op to undo.

@@ -220,8 +220,7 @@ func (n *Node) land(f *flight, err error, now time.Time) {
 	}
 	for _, op := range f.ops {
 		if op.verb == Release && len(n.parked) < maxParked && !n.stopped && !op.needless(n.index) {
-			// Its caller hears of this failure, and of nothing after it.
-			n.parked = append(n.parked, &Op{Keys: op.Keys, Value: op.Value, Deadline: op.Deadline, verb: op.verb, spec: op.spec, trustFor: op.trustFor})
+			n.parked = append(n.parked, op.repeat())
 		}
 	}
 	if len(n.parked) > 0 && n.retry == nil {
