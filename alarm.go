@@ -70,9 +70,14 @@ func (s *alarms) arm() {
 		s.timer.Stop()
 		s.timer = nil
 	}
-	if len(s.queue) > 0 {
-		s.wakeAt = s.queue[0].due
-		s.timer = s.clock.AfterFunc(max(1, s.wakeAt-s.now()), s.ringDue)
+	if len(s.queue) == 0 {
+		return
+	}
+	now := s.now()
+	s.wakeAt = s.queue[0].due
+	s.timer = s.clock.AfterFunc(max(1, s.wakeAt-now), s.ringDue)
+	if s.now()-now > time.Millisecond {
+		go s.ringDue() // the timer is late by as much as the clock has just moved
 	}
 }
 

@@ -2,6 +2,7 @@ package redlock
 
 import (
 	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -62,4 +63,27 @@ func (b *bell) rings() (times []time.Time) {
 		times = append(times, <-b.rang)
 	}
 	return times
+}
+
+// A leapingClock passes an hour just before it sets its first timer, as a mock
+// does that is being advanced, or a process that is stopped there.
+type leapingClock struct {
+	*clock.Mock
+	once sync.Once
+}
+
+func (c *leapingClock) AfterFunc(d time.Duration, f func()) *clock.Timer {
+	c.once.Do(func() { c.Add(time.Hour) })
+	return c.Mock.AfterFunc(d, f)
+}
+
+func TestAlarmRingsThoughTheClockLeaptWhileItsTimerWasSet(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, b := &leapingClock{Mock: clock.NewMock()}, &bell{rang: make(chan time.Time, 1)}
+		b.owner = b
+		newAlarms(&config{clock: c}).set(&b.alarm, c.Now(), time.Minute)
+		if synctest.Wait(); len(b.rang) == 0 {
+			t.Error("it has not rung")
+		}
+	})
 }

@@ -172,8 +172,9 @@ func checkClients(clients []redis.UniversalClient, plain bool) ([]string, error)
 			addrs[i] = fmt.Sprintf("node %d", i+1)
 		}
 		// Equal addresses prove nothing, since a client may have its own dialer.
+		// But without admission they are all that shows a server given twice.
 		for j := range i {
-			if v.Comparable() && clients[j] == client {
+			if v.Comparable() && clients[j] == client || plain && addrs[j] == addrs[i] {
 				return nil, repeated(addrs, j, i)
 			}
 		}

@@ -1,6 +1,7 @@
 package redlock
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -109,7 +110,7 @@ func outcomeOf(addr string, r node.Reply) NodeOutcome {
 // Error names the cause, and what each node said unless the lock is simply held.
 func (e *QuorumError) Error() string {
 	var b strings.Builder
-	b.WriteString(e.reason.Error())
+	b.WriteString(e.Unwrap()[0].Error())
 	if e.Name != "" {
 		fmt.Fprintf(&b, ": %.200q", e.Name)
 	}
@@ -136,7 +137,7 @@ func (e *QuorumError) Error() string {
 	for _, said := range order {
 		fmt.Fprintf(&b, "; %s: %s", strings.Join(addrs[said], ", "), said)
 	}
-	if fresh == len(e.Nodes) {
+	if fresh > 0 && fresh == len(e.Nodes) {
 		b.WriteString("; wait, or if no lease can be held on these nodes, say so with WithNewNodes or `redlock init`")
 	}
 	return b.String()
@@ -149,5 +150,5 @@ func (e *QuorumError) Unwrap() []error {
 			return []error{e.reason, ErrDenied}
 		}
 	}
-	return []error{e.reason}
+	return []error{cmp.Or(e.reason, ErrNoQuorum)} // one made by hand has no reason
 }

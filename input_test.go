@@ -37,6 +37,7 @@ func TestBadNodesAndSettingsAreRefusedWithNothingWritten(t *testing.T) {
 		"typed nil":          {with((*redis.Client)(nil)), nil, "node 5 is nil"},
 		"one client twice":   {with(good[0]), nil, "give each server once"},
 		"one address twice":  {with(redis.NewClient(&redis.Options{Addr: addrs[0]})), nil, "give each server once"},
+		"the same, if plain": {with(redis.NewClient(&redis.Options{Addr: addrs[0]})), redlock.WithPlainRedlock(), "give each server once"},
 		"one server twice":   {with(redis.NewClient(&redis.Options{Network: "unix", Addr: b.servers[0].Socket()})), nil, "give each server once"},
 		"Sentinel":           {with(redis.NewFailoverClient(&redis.FailoverOptions{MasterName: "m", SentinelAddrs: addrs[4:]})), nil, "Sentinel client: a failover"},
 		"Cluster":            {with(redis.NewClusterClient(&redis.ClusterOptions{Addrs: addrs[4:]})), nil, "Cluster client: a failover"},
@@ -211,6 +212,22 @@ func TestFullNodesRefuseNewLocksButRenewAndRelease(t *testing.T) {
 			succeeds(t, lease.Release())
 			b.awaitCopies(name, 0)
 		}
+	})
+}
+
+func TestFullNodesCanBeWatchedAndRevokedOn(t *testing.T) {
+	onEveryFlavor(t, func(t *testing.T, b *testbed) {
+		lease, operator := b.try(b.locker(), "job"), b.locker()
+		b.awaitCopies("job", 5)
+		b.run(b.servers, "config", "set", "maxmemory", "1")
+		for status, err := range operator.Watch(b.ctx, "job") {
+			succeeds(t, err)
+			same(t, "state", status.State, redlock.StateHeld)
+			break
+		}
+		_, err := operator.Revoke(b.ctx, "job")
+		succeeds(t, err)
+		failsWith(t, lease.Extend(b.ctx), redlock.ErrRevoked)
 	})
 }
 

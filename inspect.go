@@ -123,7 +123,7 @@ func sameHolders(a, b Status) bool {
 
 // List returns the status of every name that this package holds on the nodes,
 // sorted by name. It scans all their keys, so it is for operators and not for
-// hot paths. It writes nothing.
+// hot paths. It changes no lock.
 func (l *Locker) List(ctx context.Context) ([]Status, error) {
 	names, err := l.scan(ctx)
 	if err != nil {
@@ -195,7 +195,7 @@ func (l *Locker) Revoke(ctx context.Context, name string) ([]Holder, error) {
 	unseen := len(views) - c[node.OK]
 	for _, seen := range sightings(views) {
 		// With the nodes that cannot tell, it may have a majority.
-		if first := seen.records[0]; !first.Foreign && len(seen.records)+unseen >= majority(len(views)) {
+		if first := seen.records[0]; !first.Foreign && seen.voters+unseen >= majority(len(views)) {
 			spec := node.Spec{Verb: node.Revoke, TTL: outlasting(l.cfg.maxTTL)}
 			r := l.newRound(spec, []node.Key{node.NewKey(name)}, first.Owner, now, untilMajority)
 			l.send(r)

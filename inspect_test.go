@@ -221,3 +221,20 @@ func TestRevokeShowsNoTokenThatAMajorityDoesNotShare(t *testing.T) {
 		t.Errorf("Revoke gave %+v, %v", holders, err)
 	}
 }
+
+func TestRevokePassesOverAnOwnerThatCannotHaveAMajority(t *testing.T) {
+	b := fiveNodes(t)
+	b.run(b.servers[:1], "flushall") // this one is quarantined, and must not count twice
+	b.run(b.servers[:2], "set", "x", "rl1:"+strings.Repeat("A", 22)+" 1 stray 0000000000000007", "px", 600_000)
+	l := b.locker()
+	eventually(t, "Revoke hears all nodes, and finds no holder", func() bool {
+		holders, err := l.Revoke(b.ctx, "x")
+		return err == nil && len(holders) == 0
+	})
+}
+
+func TestQuorumErrorMadeByHandIsAnOutage(t *testing.T) {
+	err := &redlock.QuorumError{Name: "job"}
+	failsWith(t, err, redlock.ErrNoQuorum, "job")
+	same(t, "it speaks of new nodes", strings.Contains(err.Error(), "WithNewNodes"), false)
+}

@@ -367,3 +367,16 @@ func TestSetsInOppositeOrdersNeverDeadlock(t *testing.T) {
 	succeeds(t, group.Wait())
 	rises(t, tokens...)
 }
+
+func TestReaderKeepsWritersOutOfPlainNodesThatLostTheSummary(t *testing.T) {
+	b := fiveNodes(t, redlock.WithPlainRedlock())
+	l := b.locker()
+	for _, key := range []string{"redlock:busy", "redlock:anybusy"} {
+		reader := b.try(l, "doc", redlock.WithShared())
+		b.awaitCopies("doc", 5)
+		b.run(b.servers, "del", key)
+		_ = b.refused(redlock.ErrHeld, l, "doc")
+		succeeds(t, reader.Release())
+		b.awaitCopies("doc", 0)
+	}
+}

@@ -87,7 +87,8 @@ func WithNewNodes() Option { return func(c *config) { c.newNodes = true } }
 func WithPlainRedlock() Option { return func(c *config) { c.plain = true } }
 
 // WithTLS sets the TLS configuration, such as a private CA or a client
-// certificate, of the clients that [Open] makes. All its nodes then use TLS.
+// certificate, of the clients that [Open] makes. All its nodes but Unix
+// sockets then use TLS. With nil, as without it, only rediss:// and valkeys:// do.
 func WithTLS(t *tls.Config) Option { return func(c *config) { c.tls = t } }
 
 // WithHook adds a function that hears every [Event]. It is called on many
@@ -101,8 +102,9 @@ func WithHook(hook func(context.Context, Event)) Option {
 	}
 }
 
-// WithLogger logs lost leases and changes in a node's standing, and at debug
-// level each acquire and release. By default nothing is logged.
+// WithLogger logs lost leases, calls without a quorum and changes in a node's
+// standing, and at debug level every other acquire and release. By default
+// nothing is logged.
 func WithLogger(logger *slog.Logger) Option {
 	if logger == nil {
 		return WithHook(nil)

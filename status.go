@@ -62,6 +62,7 @@ type NodeView struct {
 type sighting struct {
 	limit   int
 	records []node.Holder
+	voters  int // the records that are from voting nodes
 }
 
 func publicHolder(h node.Holder) Holder {
@@ -88,7 +89,9 @@ func sightings(views []node.Reply) []*sighting {
 				s = &sighting{limit: r.Detail.Limit}
 				bySeat[seat{h.Owner, h.Slot}], all = s, append(all, s)
 			}
-			s.records = append(s.records, h)
+			if s.records = append(s.records, h); r.Outcome == node.OK {
+				s.voters++
+			}
 		}
 	}
 	slices.SortFunc(all, func(a, b *sighting) int {
@@ -153,7 +156,8 @@ func kindOf(limit int) Kind {
 	return KindSemaphore
 }
 
-// settled reports that more views could not change what s says of the holders.
+// settled reports that s shows no handover under way: the name is free, or held
+// under tokens that a majority shares.
 func (s Status) settled() bool {
 	return s.State == StateFree || s.State == StateHeld &&
 		!slices.ContainsFunc(s.Holders, func(h Holder) bool { return h.Token == 0 && !h.Foreign && s.Kind != KindShared })

@@ -24,6 +24,7 @@ local function current(name)
   if busy[name] then sweep() end
   local v = value[name]
   if v and isGroup(v) then
+    if not mayHave(name, HOLDER) then doubt(name, HOLDER) end -- the summary may have been evicted
     summarize(name) -- holders sort first, so an exact summary shows if any is left
     if not mayHave(name, HOLDER) then drop(name) end
   end

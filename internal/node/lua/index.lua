@@ -27,8 +27,8 @@ local function mayHave(name, entry)
 end
 
 -- The names whose entries have changed: in order, with the summary that BUSY
--- has for each, and whether it has lost an entry.
-local touched, saved, shrunk = {}, {}, {}
+-- has for each, and whether only the index can tell the new one.
+local touched, saved, doubtful = {}, {}, {}
 
 local function touch(name, entry)
   if name == '' then return end
@@ -37,10 +37,16 @@ local function touch(name, entry)
   busy[name] = string.char(STAR, math.min(lowest, byte(entry)), math.max(highest, byte(entry)))
 end
 
+local function doubt(name, entry)
+  busy[name] = busy[name] or ANY_KIND -- a sweep meets names that the batch has not read
+  doubtful[name] = true
+  touch(name, entry)
+end
+
 -- Makes the summary of a name exact, and saves it.
 local function summarize(name)
   if saved[name] == nil then return end
-  if shrunk[name] or busy[name] == '*' .. WRITER .. WRITER then
+  if doubtful[name] or busy[name] == '*' .. WRITER .. WRITER then
     local prefix = member(name, '')
     local from, to = '[' .. prefix, '(' .. prefix .. END
     local front = call('ZRANGEBYLEX', INDEX, from, to, 'LIMIT', '0', '1')[1]
@@ -59,7 +65,7 @@ local function summarize(name)
     call('HSET', BUSY, name, busy[name])
     anyBusy = anyBusy or call('SET', ANY_BUSY, '1')
   end
-  saved[name], shrunk[name] = nil, nil
+  saved[name], doubtful[name] = nil, nil
 end
 
 local function add(name, entry, ttl)
@@ -74,9 +80,7 @@ local function remove(name, entry)
   local m = member(name, entry)
   if call('ZREM', EXPIRY, m) == 1 then
     call('ZREM', INDEX, m)
-    busy[name] = busy[name] or ANY_KIND -- a sweep meets names that the batch has not read
-    shrunk[name] = true
-    touch(name, entry)
+    doubt(name, entry)
   end
 end
 

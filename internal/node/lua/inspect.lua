@@ -11,7 +11,7 @@ end
 local function inspect(op, k)
   if not voting and not quarantined then return NO_VOTE end
   local name, v = keys[k], value[keys[k]]
-  if op.life then add(name, op.ticket, op.life) end
+  if op.life then pcall(add, name, op.ticket, op.life) end -- on a full node, the watcher polls
 
   local limit, holders = 0, {}
   local function show(holder, slot, left)

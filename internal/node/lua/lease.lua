@@ -136,6 +136,7 @@ end
 
 local function revoke(op, k, owner)
   if not voting and not quarantined then return NO_VOTE end
+  remove(keys[k], REVOKED .. owner) -- this works on a full server, and lets the rest through
   add(keys[k], REVOKED .. owner, op.ttl)
   tellWatchers(keys[k])
   return OK

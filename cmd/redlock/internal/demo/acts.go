@@ -82,16 +82,18 @@ func (s *show) cutOff(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// Asking for the context later would end an overdue lease, and hide a late warning.
+	work := old.Context()
 	link.Cut()
 	cut, ended := time.Now(), make(chan time.Duration, 1)
-	context.AfterFunc(old.Context(), func() { ended <- time.Since(cut) })
+	context.AfterFunc(work, func() { ended <- time.Since(cut) })
 	s.printf("dave  holds it with token %d and a TTL of %v; his network fails", old.Token(), shortTTL)
 
 	next, err := s.acquire(ctx, s.lockers["bob"])
 	if err != nil {
 		return err
 	}
-	granted, cause := time.Since(cut), context.Cause(old.Context())
+	granted, cause := time.Since(cut), context.Cause(work)
 	if !errors.Is(cause, redlock.ErrLost) {
 		return brokenf("bob was granted the lock while dave's context had not ended")
 	}
@@ -109,7 +111,7 @@ func (s *show) staleWrite(ctx context.Context) error {
 	defer os.RemoveAll(dir)
 	path := filepath.Join(dir, "report.txt")
 
-	old, err := s.acquire(ctx, s.lockers["alice"], redlock.WithTTL(shortTTL), redlock.WithoutRenewal())
+	old, err := s.acquire(ctx, s.lockers["alice"], redlock.WithTTL(min(shortTTL, s.maxTTL)), redlock.WithoutRenewal())
 	if err != nil {
 		return err
 	}

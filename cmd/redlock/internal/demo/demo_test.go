@@ -4,6 +4,7 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redlock/redlock"
 	"github.com/redlock/redlock/redlocktest"
@@ -13,6 +14,15 @@ func TestDemoPassesOnEmbeddedNodes(t *testing.T) {
 	t.Parallel()
 	var out strings.Builder
 	if err := Embedded(t.Context(), &out); err != nil || strings.Count(out.String(), "ok: ") != 5 {
+		t.Fatalf("%v, after:\n%s", err, &out)
+	}
+}
+
+func TestDemoFitsAShortMaxTTL(t *testing.T) {
+	t.Parallel()
+	const maxTTL = 900 * time.Millisecond
+	var out strings.Builder
+	if err := On(t.Context(), &out, redlocktest.Run(t, 1).URLs(), maxTTL, redlock.WithMaxTTL(maxTTL)); err != nil {
 		t.Fatalf("%v, after:\n%s", err, &out)
 	}
 }
