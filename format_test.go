@@ -9,6 +9,7 @@ import (
 	"github.com/redlock/redlock"
 	"github.com/redlock/redlock/internal/node"
 	"github.com/redlock/redlock/internal/redistest"
+	"github.com/redlock/redlock/redlocktest"
 )
 
 // The literals in this file are stored format 1. Servers keep such data across
@@ -70,10 +71,23 @@ func TestFormatOneIsStillWritten(t *testing.T) {
 			matches(t, "the counters", get(b, "hmget", "redlock:counters", "08440", "10630"), `\[1700000000000001 1700000000000001\]`)
 			matches(t, "the index", get(b, "zrangebylex", "redlock:index", "[0001", "+"),
 				`\[0003doch`+holder+`0{16}0000 0004poolh`+holder+`17000000000000010000 0004pooli0000rl1:[\w-]{22}\]`)
+			matches(t, "the summaries", get(b, "hmget", "redlock:busy", "doc", "pool"), `\[\*hh \*hi\]`)
 			same(t, "a slot's fence", slot.Fence().Name, "redlock:slot:0:pool")
 			same(t, "a joined name", redlock.JoinName("a:b", `c\`, "d"), `a\:b:c\\:d`)
 		})
 	}
+}
+
+// The Lua of miniredis is not that of Redis: its string.byte(s) gives all the bytes.
+func TestEmbeddedNodesSummarizeANameAsRealOnesDo(t *testing.T) {
+	t.Parallel()
+	nodes := redlocktest.Run(t, 1)
+	l, err := redlock.Open(t.Context(), nodes.URLs())
+	succeeds(t, err)
+	defer l.Close()
+	_, err = l.Acquire(t.Context(), "pool", redlock.WithLimit(2))
+	succeeds(t, err)
+	same(t, "the summary", nodes.Clients()[0].HGet(t.Context(), "redlock:busy", "pool").Val(), "*hi")
 }
 
 func TestALaterFormatIsRefusedAndLeftAlone(t *testing.T) {

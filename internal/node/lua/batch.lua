@@ -75,7 +75,7 @@ while args[a] do
   local v, name, names, reply = args[a], keys[k], 1, nil
   if byte(v, 4) ~= COLON then spec, v, a = v, args[a + 1], a + 1 end
   local held, queue = value[name], busy[name]
-  local plain = not queue or byte(queue) ~= STAR
+  local plain = not queue or byte(queue, 1) ~= STAR
 
   -- What is already read settles most operations on one exclusive name.
   if plain and spec == 'release 1 0' and held == v then

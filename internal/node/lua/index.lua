@@ -17,13 +17,13 @@ local function member(name, entry) return format('%04d', #name) .. name .. entry
 local function kinds(name)
   local summary = busy[name]
   if not summary then return 255, 0 end
-  if byte(summary) == STAR then return byte(summary, 2, 3) end
+  if byte(summary, 1) == STAR then return byte(summary, 2, 3) end
   return byte(WRITER), byte(WRITER)
 end
 
 local function mayHave(name, entry)
   local lowest, highest = kinds(name)
-  return lowest <= byte(entry) and byte(entry) <= highest
+  return lowest <= byte(entry, 1) and byte(entry, 1) <= highest
 end
 
 -- The names whose entries have changed: in order, with the summary that BUSY
@@ -34,7 +34,7 @@ local function touch(name, entry)
   if name == '' then return end
   if saved[name] == nil then saved[name], touched[#touched + 1] = busy[name] or false, name end
   local lowest, highest = kinds(name)
-  busy[name] = string.char(STAR, math.min(lowest, byte(entry)), math.max(highest, byte(entry)))
+  busy[name] = string.char(STAR, math.min(lowest, byte(entry, 1)), math.max(highest, byte(entry, 1)))
 end
 
 local function doubt(name, entry)
