@@ -136,8 +136,8 @@ func passTheLead(t *testing.T, a, b *redlock.Locker) {
 	if err := term.Resign(); !errors.Is(err, redlock.ErrNoQuorum) {
 		check(t, err)
 	}
-	for leader := range first.Observe(ctx) {
-		if leader.Value == "b" && leader.Term > term.Fence().Token {
+	for leader, err := range first.Observe(ctx) {
+		if err == nil && leader.Value == "b" && leader.Term > term.Fence().Token {
 			return
 		}
 	}
