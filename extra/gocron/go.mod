@@ -3,7 +3,7 @@ module github.com/redlock/redlock/extra/gocron
 go 1.26.0
 
 require (
-	github.com/redlock/redlock v0.0.0-20270102182022-ea887234776d
+	github.com/redlock/redlock v0.0.0-20270104153021-fd71e7b0aadd
 	github.com/go-co-op/gocron/v2 v2.23.2
 )
 

@@ -3,7 +3,7 @@ module github.com/redlock/redlock/extra/otel
 go 1.26.0
 
 require (
-	github.com/redlock/redlock v0.0.0-20270102182022-ea887234776d
+	github.com/redlock/redlock v0.0.0-20270104153021-fd71e7b0aadd
 	github.com/redis/go-redis/v9 v9.24.1
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/metric v1.48.0
