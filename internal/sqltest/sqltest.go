@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 )
@@ -95,9 +96,12 @@ func startIn(dir string, kind Kind, extraArgs []string) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	// mariadb-install-db is a shell script that needs sed, mkdir and the like.
+	path := strings.Join([]string{os.Getenv("PATH"), "/usr/bin", "/bin"}, string(os.PathListSeparator))
 	command := func(args []string) *exec.Cmd {
 		cmd := exec.Command(args[0], args[1:]...)
 		cmd.Dir, cmd.SysProcAttr = dir, attr
+		cmd.Env = append(cmd.Environ(), "PATH="+path)
 		return cmd
 	}
 	if out, err := command(r.initialize).CombinedOutput(); err != nil {
