@@ -106,7 +106,7 @@ func (a *Admission) Enrol() error {
 // Withdraw takes this client's roster off the nodes.
 func (a *Admission) Withdraw() {
 	if a.enrolled.Swap(false) {
-		a.nodes.Tell(wire.Spec{Verb: wire.Withdraw}.Op(nil, a.nodes.Client), 0)
+		a.nodes.FanOut(a.nodes.NewRequest(wire.Spec{Verb: wire.Withdraw}.Op(nil, a.nodes.Client), nil), 0, nil)
 	}
 }
 

@@ -40,15 +40,15 @@ func Mutants() []Mutant {
 	slowRounds.Edits = append(slowRounds.Edits, Edit{"internal/lease/hold.go", "min(node.Bound,", "min(9*node.Bound,"})
 	return []Mutant{
 		inLua("the quarantine", history.Exclusion, "local ends = now() + length", "local ends = now()"),
-		inLua("the owner check", history.Exclusion, "sub(entry, GRANT_FROM, GRANT_TO) == grant", "true"),
+		inLua("the owner check", history.Exclusion, "sub(entry, 23, 60) ~= value", "false"),
 		inLua("waiting for readers", history.Exclusion, "record.disputed or limit == 0 or limitOf(other) ~= limit", "record.disputed or limitOf(other) == 0"),
 		inLua("numbered slots", history.Exclusion, "or freeSlot(record, op.slot, op.limit)", "or op.slot"),
 		inLua("checking every name of a set", history.Exclusion, "if refusal then break end", "break"),
 		inLua("one token above all counters of a set", history.TokensRise, "if token <= floor or to > from then", "if token <= floor then"),
 		inLua("the queue", history.NoStarving, "local ticket = queuedAhead(record, op, room)", "local ticket"),
 		inLua("the mark of a revoked owner", history.Revocation, "if entries.isRevoked(owner) then return REVOKED end", ""),
-		inLua("the minimum hold", history.HoldLimits, "local removes, simple = op.ttl == '0',", "local removes, simple = true,"),
-		inLua("the ledger's own record of a holder", history.Exclusion, "if sole[name] or crowded[name] or key", "if key == HELD or crowded[name] or key"),
+		inLua("the minimum hold", history.HoldLimits, "op.run = ttl == '0' and", "op.run ="),
+		inLua("the ledger's own record of a holder", history.Exclusion, "if texts[at] or key", "if key == HELD or sub(texts[at] or '', 1, 1) == '+' or key"),
 		inLua("the sweep", history.NothingLeft, "table.insert(dead, field)", ""),
 		inLua("the refusal of late batches", history.Freed, "if behind > 0 then return 'late' end", ""),
 

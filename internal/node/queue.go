@@ -16,7 +16,7 @@ const (
 	maxParked   = 1 << 14
 	resendAfter = 100 * time.Millisecond
 	// maxBatch, in names, keeps a script from blocking its server for long.
-	maxBatch = 256
+	maxBatch = wire.MaxOps
 )
 
 // RideWait is how long an unhurried request waits for another to ride with. It
@@ -210,6 +210,7 @@ func (p *packer) catchUp() {
 		var op wire.Op
 		op, n.missed = wire.CatchUpOp(n.missed)
 		p.flight.requests = append(p.flight.requests, &Request{Op: op})
+		p.size++
 	}
 }
 

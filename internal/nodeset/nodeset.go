@@ -117,9 +117,6 @@ func (s *Set) NewRequest(op wire.Op, sink node.Sink) *node.Request {
 	return &node.Request{Op: op, Start: now, Deadline: now.Add(node.Bound), Sink: sink}
 }
 
-// Tell sends an operation whose replies do not matter.
-func (s *Set) Tell(op wire.Op, skip node.Mask) { s.FanOut(s.NewRequest(op, nil), skip, nil) }
-
 // Ask runs a whole round.
 func (s *Set) Ask(ctx context.Context, op wire.Op, judge Judge) []wire.Reply {
 	r := s.NewRound(op, s.Clock.Now(), judge)

@@ -101,7 +101,12 @@ func (r *Room) newPlace(c *Caller, ln *line) *place {
 func (p *place) leave() {
 	p.room.removeListener(p.listener)
 	if p.ticket != "" {
-		p.room.nodes.Tell(wire.Spec{Verb: wire.Leave, Limit: p.Limit, Ticket: p.ticket}.Op(p.Keys, ""), p.granted)
+		nodes := p.room.nodes
+		r := nodes.NewRequest(wire.Spec{Verb: wire.Leave, Limit: p.Limit, Ticket: p.ticket}.Op(p.Keys, ""), nil)
+		if p.granted != 0 && p.Limit == 0 && r.Start.After(p.since) {
+			r.Unhurried = nodes.Everyone() // while the lock is held, a ticket is in nobody's way
+		}
+		nodes.FanOut(r, p.granted, nil)
 	}
 }
 

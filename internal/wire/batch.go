@@ -2,8 +2,12 @@ package wire
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 )
+
+// MaxOps is the most operations that a batch can have: its plan has a byte for each one's spec.
+const MaxOps = 256
 
 // A Batch builds the command that runs some operations; lua/batch.lua has its
 // layout. It can be used again once its command has returned.
@@ -16,11 +20,13 @@ type Batch struct {
 	ops            []*Op
 	args, specs    []any
 	counters, plan []byte
+	repeats        []byte
+	positions      map[string]int // where each name first comes; empty between commands
 }
 
 // NewBatch returns an empty batch of a client.
 func (k *Keyspace) NewBatch(client string) *Batch {
-	return &Batch{keyspace: k, epochField: "~e" + client}
+	return &Batch{keyspace: k, epochField: "~e" + client, positions: map[string]int{}}
 }
 
 // Reset empties the batch.
@@ -37,40 +43,53 @@ func (b *Batch) Add(op *Op) { b.ops = append(b.ops, op) }
 // Command returns the command, which brings the script along if load is set.
 // Strings go in as pointers, which saves an allocation for each.
 func (b *Batch) Command(script Script, load bool) []any {
-	const namedArgs = 5
 	b.counters, b.plan, b.specs = b.counters[:0], b.plan[:0], b.specs[:0]
-	names := 0
+	keyCount := 1
 	for _, op := range b.ops {
-		names += len(op.Keys)
-	}
-	keyCount, firstSpec := 1, namedArgs+len(b.ops)+names+1
-	if b.keyspace.HasPlainKeys() {
-		keyCount, firstSpec = 1+names, firstSpec-names
-	}
-	for _, op := range b.ops {
-		at := firstSpec + b.specIndex(op)
-		b.plan = append(b.plan, byte(at>>8), byte(at))
+		b.plan = append(b.plan, byte(b.specIndex(op)))
 		for i := range op.Keys {
 			b.counters = append(b.counters, op.Keys[i].counter[:]...)
 		}
+		if b.keyspace.HasPlainKeys() {
+			keyCount += len(op.Keys)
+		}
 	}
+	b.findRepeats()
 
 	b.args = append(b.args[:0], "evalsha", script.hash, keyCount, &b.keyspace.Ledger)
 	if load {
 		b.args[0], b.args[1] = "eval", script.text()
 	}
-	if b.keyspace.HasPlainKeys() {
-		b.addNames()
+	for _, op := range b.ops {
+		for i := range op.Keys {
+			b.args = append(b.args, &op.Keys[i].Name)
+		}
 	}
-	b.args = append(b.args, &b.Admission, &b.epochField, b.Epoch, b.counters, b.plan)
 	for _, op := range b.ops {
 		b.args = append(b.args, &op.Value)
 	}
-	if !b.keyspace.HasPlainKeys() {
-		b.addNames()
-	}
 	b.args = append(b.args, b.specs...)
+	b.args = append(b.args, b.repeats, b.plan, b.counters, b.Epoch, &b.epochField, &b.Admission)
 	return b.args
+}
+
+// findRepeats lists the names that come more than once, which spares the script a search.
+func (b *Batch) findRepeats() {
+	if b.repeats = b.repeats[:0]; len(b.ops) < 2 {
+		return // an operation's own names differ
+	}
+	defer clear(b.positions)
+	position := 0
+	for _, op := range b.ops {
+		for _, key := range op.Keys {
+			position++
+			if first, seen := b.positions[key.Name]; seen {
+				b.repeats = fmt.Appendf(b.repeats, "%d=%d ", position, first)
+			} else {
+				b.positions[key.Name] = position
+			}
+		}
+	}
 }
 
 // specIndex shares a spec with one of the latest few, which the script then parses only once.
@@ -81,14 +100,6 @@ func (b *Batch) specIndex(op *Op) int {
 	}
 	b.specs = append(b.specs, &op.spec)
 	return len(b.specs) - 1
-}
-
-func (b *Batch) addNames() {
-	for _, op := range b.ops {
-		for i := range op.Keys {
-			b.args = append(b.args, &op.Keys[i].Name)
-		}
-	}
 }
 
 // Why a batch ran none of its operations.

@@ -4,15 +4,15 @@
 -- An entry is one owner's hold on a name:
 --   expiry (13 digits), origin (1), limit (4), slot (4), token (16), owner (22), description
 -- A name that is not simply free is left to contention.lua.
-function loaded.acquire(op, from, to, holder)
+function acquire(op, from, to, holder)
   local NO_VOTE, SHARED = -1, -1
   if not voting then return NO_VOTE end
 
-  local limit, slot, free = op.limit, op.slot, true
+  local slot, free = op.slot, true
   for i = from, to do
-    local name = names[i]
-    local key = plain[name]
-    if sole[name] or crowded[name] or key and key ~= true and key ~= HELD then free = false end
+    local at = first[i] or i
+    local key = plain[at]
+    if texts[at] or key and key ~= true and key ~= HELD then free = false end
   end
   if not free then
     if not contention then return end
@@ -24,15 +24,17 @@ function loaded.acquire(op, from, to, holder)
   if full then return { 'error', full } end -- as it would have got by itself
   if hasPlainKeys then
     for i = from, to do
-      if not guard(names[i], op.ttl) then return { 'conflict', 'type', names[i] } end
+      if not guard(first[i] or i, op.ttl) then return { 'conflict', 'type', names[i] } end
     end
   end
-  local token = limit == SHARED and 0 or nextToken(from, to)
-  op.expiry = op.expiry or format('%013d', now() + op.ttl)
-  local kind = limit == 0 and 'g00000000' or format('g%04d%04d', limit, slot)
-  local entry = op.expiry .. kind .. format('%016d', token) .. holder
+  local token, head = op.limit == SHARED and 0 or nextToken(from, to), op.head
+  if not head or op.limit > 0 then -- all the batch's entries start alike, but for their slots
+    head = format('%013dg', now() + op.ttl) .. (op.limit == 0 and '00000000' or format('%04d%04d', op.limit, slot))
+    op.head = head
+  end
+  local entry = head .. format('%016d', token) .. holder
   for i = from, to do
-    if free then sole[names[i]] = entry else contention.grant(op, names[i], entry) end
+    if free then texts[first[i] or i] = entry else contention.grant(op, i, entry) end
   end
   return slot == 0 and token or { 'slot', token, slot }
 end

@@ -2,29 +2,30 @@
 -- docs/format.md describes the ledger, and batch.go builds the arguments.
 --
 -- KEYS: the ledger, then the names of all operations if they have plain keys.
--- ARGV: the five named below, a value for each operation, the names if they are
---       not in KEYS, and then the specs that the plan points to.
+-- ARGV: the names if they are not in KEYS, a value for each operation, the specs,
+--       and then the six named below.
 -- Returns what the check found (0 if none was needed), then each operation's reply.
 --
 -- Redis builds a script's functions anew on every call, which costs more than a
 -- lock does. So each file is included at the point where a batch first needs it.
 
-local call, byte, sub, match, format = redis.call, string.byte, string.sub, string.match, string.format
+local call, sub, match, format = redis.call, string.sub, string.match, string.format
 local LEDGER, args = KEYS[1], ARGV
-local admission = args[1] -- the stamp that the client trusts, or else its settings
-local epochField, epoch = args[2], args[3] -- the client, and how many batches it has given up on
-local counters = args[4] -- five digits for each name: the field of its counter
-local plan = args[5] -- two bytes for each operation: where in ARGV its spec is
+local admission = args[#args] -- the stamp that the client trusts, or else its settings
+local epochField, epoch = args[#args - 1], args[#args - 2] -- the client, and how many batches it has given up on
+local counters = args[#args - 3] -- five digits for each name: the field of its counter
+local plan = args[#args - 4] -- a byte for each operation: which spec it has
+local repeats = args[#args - 5] -- for each name that comes again, its position and its first one: "3=1 "
 
-local nameCount, opCount = #counters / 5, #plan / 2
+local nameCount, opCount = #counters / 5, #plan
 local hasPlainKeys = LEDGER == 'redlock:ledger'
-local names, nameOffset = KEYS, 1
-if not hasPlainKeys then names, nameOffset = args, 5 + opCount end
+local names, valueOffset = args, nameCount
+if hasPlainKeys then names, valueOffset = { unpack(KEYS, 2) }, 0 end
 
 --#include ledger.lua
 
 -- Votes need a marker that was checked a moment ago, or a check now.
-local replies = { 0, nil }
+local replies = { 0, string.byte(plan, 1, opCount) } -- the plan gives way to the replies, one by one
 local standing, markerVerbs = 'voting', nil
 if not trusted then
   if sub(admission, 1, 6) ~= 'check ' then return 'stale' end
@@ -45,43 +46,41 @@ end
 
 -- Every operation takes its spec, the first and last position of its names, and
 -- its value. It replies with a token, a code of reply.go, or a table that starts
--- with a word. Acquire, release and renew reply nil if they need contention loaded first.
-local loaded, contention, upkeep = {}, nil, nil
-local op, opAt, earlierOps = nil, nil, nil
-local from = nameOffset + 1
+-- with a word. A short path replies nil if it needs contention loaded first.
+local FREES = true -- stands for release.lua, which runs without a call
+local specs, acquire, prolong, contention, upkeep = { nil }, nil, nil, nil, nil
+local to = 0
 for i = 1, opCount do
-  local high, low = byte(plan, 2 * i - 1, 2 * i)
-  if opAt ~= high * 256 + low then
+  local op = specs[replies[i + 1] + 1]
+  if not op then
     --#include spec.lua
   end
-  local verb, to, value = op.verb, from + op.names - 1, args[5 + i]
-
-  if loaded[verb] then -- by an earlier operation
-  elseif verb == 'acquire' then
-    --#include acquire.lua
-  elseif verb == 'release' then
-    --#include release.lua
-  elseif verb == 'renew' then
-    --#include prolong.lua
-  elseif verb == 'catchUp' then
-    --#include catchup.lua
-  elseif verb == 'heartbeat' then
-    --#include heartbeat.lua
-  end
-  -- Each operation fails by itself, so that a bad name fails no other.
-  local run = loaded[verb] or markerVerbs and markerVerbs[verb]
+  local from, value, run = to + 1, args[valueOffset + i], op.run
   local ok, reply = true, nil
-  if run then ok, reply = pcall(run, op, from, to, value) end
+  to = to + op.names
+
+  -- Each operation fails by itself, so that a bad name fails no other.
+  if run == FREES then
+    run = nil
+    --#include release.lua
+  elseif run then
+    ok, reply = pcall(run, op, from, to, value)
+  end
 
   if not reply then
     contention = contention or (function()
       --#include entries.lua
       --#include queue.lua
       --#include contention.lua
-      --#include handover.lua
-      return { admit = admit, grant = grant, vacate = vacate, noteReleased = noteReleased, verbs = verbs, entries = entries, queue = queue }
+      local function loadHolds()
+        --#include renewal.lua
+        --#include handover.lua
+      end
+      return { admit = admit, grant = grant, verbs = verbs, loadHolds = loadHolds, entries = entries, queue = queue }
     end)()
-    run = run or contention.verbs[verb]
+    local needsHolds = op.verb ~= 'acquire' and (op.gone or not contention.verbs[op.verb])
+    if needsHolds and not contention.verbs.renew then contention.loadHolds() end
+    run = run or contention.verbs[op.verb]
     upkeep = upkeep or not run and (function(entries, queue)
       local verbs = markerVerbs or {}
       --#include inspect.lua
@@ -89,9 +88,9 @@ for i = 1, opCount do
       --#include copy.lua
       return verbs
     end)(contention.entries, contention.queue)
-    ok, reply = pcall(run or upkeep[verb], op, from, to, value)
+    ok, reply = pcall(run or upkeep[op.verb], op, from, to, value)
   end
-  replies[i + 1], from = ok and reply or { 'error', type(reply) == 'table' and reply.err or tostring(reply) }, to + 1
+  replies[i + 1] = ok and reply or { 'error', type(reply) == 'table' and reply.err or tostring(reply) }
 end
 
 if contention then contention.entries.saveAll() end

@@ -1,19 +1,23 @@
--- Writes what the batch has changed in sole, plain and highest.
+-- Writes what the batch has changed in texts, plain and highest.
 
-local writes, deletes, freed, w, d, f = { nil, nil, nil, nil }, { nil }, { nil }, 0, 0, 0
+-- The lists of what to delete take the place of those that were read, which saves two tables.
+local writes, deletes, freed, w, d, f = { nil, nil, nil, nil }, fields, names, 0, 0, 0
 for i = 1, nameCount do
-  local name = names[nameOffset + i]
-  local entry = sole[name] or false
-  if entry ~= stored[FIXED_FIELDS + i] and not crowded[name] then
-    if entry then
-      writes[w + 1], writes[w + 2], w = fields[FIXED_FIELDS + i], entry, w + 2
-    else
-      deletes[d + 1], d = fields[FIXED_FIELDS + i], d + 1
-    end
+  local text = texts[i]
+  if text == stored[FIXED_FIELDS + i] then
+  elseif text then
+    writes[w + 1], writes[w + 2] = fields[FIXED_FIELDS + i], text
+    w = w + 2
+  else
+    d = d + 1
+    deletes[d] = fields[FIXED_FIELDS + i]
   end
-  if plain[name] == true then freed[f + 1], f = name, f + 1 end
+  if plain[i] == true then
+    f = f + 1
+    freed[f] = names[i]
+  end
 end
-if highest > storedHighest then writes[w + 1], writes[w + 2], w = 'highest', format('%d', highest), w + 2 end
-if d > 0 then call('HDEL', LEDGER, unpack(deletes)) end
-if f > 0 then call('DEL', unpack(freed)) end
+if highest > 0 and highest > (stored[2] or 0) + 0 then writes[w + 1], writes[w + 2], w = 'highest', format('%d', highest), w + 2 end
+if d > 0 then call('HDEL', LEDGER, unpack(deletes, 1, d)) end
+if f > 0 then call('DEL', unpack(freed, 1, f)) end
 if w > 0 then save(unpack(writes)) end

@@ -1,16 +1,18 @@
--- What acquire and release need for a name that is in use, and the other operations on a lease.
+-- What acquire and release need for a name that is in use.
 
-local OK, NO_VOTE, CARRIED, ABSENT, TAKEN, REVOKED = 0, -1, -2, -3, -4, -5
+local OK = 0
 local verbs = {}
 
-local function open(name)
-  local record = entries.open(name)
+local function open(position)
+  local record = entries.open(position)
   queue.prune(record)
   return record
 end
 
-local function foreignValue(name)
-  local value = plain[name]
+local function inUse(position) return texts[first[position] or position] end
+
+local function foreignValue(position)
+  local value = plain[first[position] or position]
   return value ~= true and value ~= HELD and value
 end
 
@@ -32,7 +34,7 @@ end
 
 -- Returns the reply that refuses owner the name, if anything is in the way.
 local function obstacle(record, op, owner)
-  local value = foreignValue(record.name)
+  local value = foreignValue(record.at)
   if value then
     local left = call('PTTL', record.name)
     if left == -1 then return { 'conflict', 'ttl', record.name } end
@@ -58,34 +60,34 @@ end
 local function admit(op, from, to, holder)
   local owner, refusal, blocked = sub(holder, 1, 22), nil, nil
   for i = from, to do
-    if sole[names[i]] or crowded[names[i]] or plain[names[i]] then
-      blocked = open(names[i])
+    if inUse(i) or foreignValue(i) then
+      blocked = open(i)
       refusal = obstacle(blocked, op, owner)
       if refusal then break end
     end
   end
   if not refusal then
     if op.limit <= 0 then return nil, 0 end
-    local record = open(names[from])
+    local record = open(from)
     local _, own = entries.of(record, owner)
     return nil, own[1] and slotOf(own[1]) or freeSlot(record, op.slot, op.limit)
   end
 
   refusal[4], refusal[5] = lastNumber(blocked), op.ticket and rankOf(blocked.queue, op.ticket) or 0
   for i = from, to do
-    if not op.ticket and crowded[names[i]] then
-      refusal[4] = math.max(refusal[4], lastNumber(open(names[i])))
+    if not op.ticket and inUse(i) then
+      refusal[4] = math.max(refusal[4], lastNumber(open(i)))
     elseif op.yields and names[i] ~= blocked.name then
-      leave(open(names[i]), op)
+      leave(open(i), op)
     elseif op.life then
-      queue.set(open(names[i]), op.ticket, op.life)
+      queue.set(open(i), op.ticket, op.life)
     end
   end
   return refusal
 end
 
-local function grant(op, name, entry)
-  local record = entries.open(name)
+local function grant(op, position, entry)
+  local record = entries.open(position)
   entries.put(record, entries.of(record, ownerOf(entry))[1], entry)
   if op.ticket then queue.set(record, op.ticket) end
   tellWatchers(record)
@@ -94,7 +96,7 @@ end
 -- Raises the counter of the name at position i. One that lags would cost the
 -- next holder a confirm round.
 local function lift(i, token)
-  local counter = sub(counters, 5 * (i - nameOffset) - 4, 5 * (i - nameOffset))
+  local counter = sub(counters, 5 * i - 4, 5 * i)
   if token > tonumber(call('HGET', LEDGER, counter) or '0') then save(counter, format('%d', token)) end
   if token > highest then highest = token end
 end
@@ -105,26 +107,19 @@ local function shorten(record, owner, ttl)
   for i, entry in ipairs(own) do
     if expiryOf(entry) > now() + ttl then
       entries.put(record, ids[i], format('%013d', now() + ttl) .. sub(entry, 14))
-      if plain[record.name] == HELD and entries.size(record) == 1 then call('PEXPIRE', record.name, format('%d', ttl)) end
+      if plain[record.at] == HELD and entries.size(record) == 1 then call('PEXPIRE', record.name, format('%d', ttl)) end
     end
   end
   return own[1]
 end
 entries.shorten = shorten
 
--- Removes for good the owner whose lease was resumed, also where the node missed that.
-local function retire(record, owner)
-  local entry = select(3, removeOwner(record, owner))
-  if entry then entries.markRevoked(owner, expiryOf(entry)) else call('HDEL', LEDGER, '~s' .. owner) end
-  return entry
-end
-
 local function vacate(op, i, grant)
   if not voting and not quarantined then return end
-  local record, token, owner = open(names[i]), tonumber(sub(grant, 1, 16), 10), sub(grant, 17)
+  local record, token, owner = open(i), tonumber(sub(grant, 1, 16), 10), sub(grant, 17)
   -- An attempt that failed gets back the place that it gave up with its grant.
   if op.life then queue.set(record, op.ticket, op.life) end
-  if op.gone and retire(record, op.gone) then wake(record, op, '') end
+  if op.gone and entries.retire(record, op.gone) then wake(record, op, '') end
   local entry
   if op.ttl ~= '0' then
     entry = shorten(record, owner, tonumber(op.ttl))
@@ -133,8 +128,8 @@ local function vacate(op, i, grant)
     if entry then
       wake(record, op, owner .. format('%04d', slotOf(entry)))
       tellWatchers(record)
-    elseif plain[record.name] == HELD and entries.size(record) == 0 then
-      plain[record.name] = true
+    elseif plain[record.at] == HELD and entries.size(record) == 0 then
+      plain[record.at] = true
     end
   end
   if token > 0 and (not entry or tokenOf(entry) ~= token) then lift(i, token) end
@@ -144,80 +139,18 @@ local function noteReleased(grant)
   save('~g' .. sub(grant, 17), format('%013d', now() + 60000))
 end
 
-local anyRevoked
-function entries.isRevoked(owner)
-  if anyRevoked == nil then anyRevoked = call('HGET', LEDGER, '~revoked') end
-  return anyRevoked and tonumber(call('HGET', LEDGER, '~x' .. owner) or '0', 10) >= now()
-end
-
--- Makes a field that holds only a time last until at least expiry.
-function entries.keepUntil(field, expiry)
-  if expiry > tonumber(call('HGET', LEDGER, field) or '0', 10) then save(field, format('%013d', expiry)) end
-end
-
--- Writes a lease's entries for op.ttl from now. Its value is the token, the owner
--- and the description. Renew needs the entries to be there, plant does not, and
--- confirm needs them to be granted here, with no higher token.
-local function renew(op, from, to, value)
-  if not voting and (not quarantined or op.verb == 'confirm') then return NO_VOTE end
-  local token, owner = tonumber(sub(value, 1, 16), 10), sub(value, 17, 38)
-  if entries.isRevoked(owner) then return REVOKED end
-
-  local reply, ids, held = quarantined and CARRIED or OK, {}, {}
-  for i = from, to do
-    if foreignValue(names[i]) then return TAKEN end
-    local record = open(names[i])
-    if op.gone then retire(record, op.gone) end
-    -- A slot that the majority did not pick protects nothing, and keeps others out.
-    local id, entry, stray = removeOwner(record, owner, op.slot)
-    if stray then wake(record, op, '') end
-    local rival = entries.rival(record, op.limit, owner)
-    if not entry and (rival or op.limit > 0 and slotTaken(record, op.slot)) then return TAKEN end
-    if not entry and voting and op.verb ~= 'plant' then return ABSENT end
-    -- Every earlier holder of the name got less from this node than the owner
-    -- did, so a token that is no lower is new here as well.
-    if op.verb == 'confirm' and (rival or sub(entry, 14, 14) ~= 'g' or tokenOf(entry) > token) then return TAKEN end
-    if rival then reply = CARRIED end
-    ids[i], held[i] = id, entry
-  end
-
-  for i = from, to do
-    local record, entry = entries.open(names[i]), held[i]
-    local expiry = math.max(now() + op.ttl, entry and expiryOf(entry) or 0)
-    local origin = op.verb == 'confirm' and 'g' or 'r'
-    entries.put(record, ids[i], format('%013d%s%04d%04d', expiry, origin, op.limit, op.slot) .. value)
-    if hasPlainKeys then pcall(guard, names[i], op.ttl) end -- a full server may refuse a key that was lost
-    if not entry or tokenOf(entry) ~= token then
-      if token > 0 then lift(i, token) end
-      tellWatchers(record)
-    end
-  end
-  if op.life then entries.keepUntil('~long', now() + op.ttl) end
-  return reply
-end
-verbs.renew, verbs.plant, verbs.confirm = renew, renew, renew
-
-function entries.markRevoked(owner, expiry)
-  entries.keepUntil('~x' .. owner, expiry)
-  entries.keepUntil('~revoked', expiry)
-  anyRevoked = true
-  call('HDEL', LEDGER, '~s' .. owner) -- see handover.lua
-end
-
--- Keeps owner from renewing, and ends its entry within op.ttl. Returns OK.
-function verbs.revoke(op, from, _, owner)
-  if not voting and not quarantined then return NO_VOTE end
-  local record = open(names[from])
-  entries.markRevoked(owner, now() + op.ttl)
-  shorten(record, owner, tonumber(op.ttl))
-  tellWatchers(record)
+-- Takes grant, which is a token and an owner, off the names. With a TTL, its
+-- entries stay for that long. Returns OK.
+function verbs.release(op, from, to, grant)
+  for i = from, to do vacate(op, i, grant) end
+  if (quarantined or copier) and op.ttl == '0' then noteReleased(grant) end
   return OK
 end
 
 -- Takes op's ticket out of the names' queues. Returns OK.
 function verbs.leave(op, from, to)
   for i = from, to do
-    if crowded[names[i]] and (voting or quarantined) then leave(open(names[i]), op) end
+    if inUse(i) and (voting or quarantined) then leave(open(i), op) end
   end
   return OK
 end

@@ -42,7 +42,7 @@ function verbs.import(op, from, _, copy)
   if left > tonumber(op.ttl) and entries.isRevoked(owner) then left = tonumber(op.ttl) end
   local expiry = format('%013d', now() + left)
 
-  local record = entries.open(names[from])
+  local record = entries.open(from)
   local rival = entries.rival(record, limit, owner)
   local ids, own = entries.of(record, owner)
   local id, entry
@@ -53,8 +53,8 @@ function verbs.import(op, from, _, copy)
   if not entry and (rival or own[1] or limit > 0 and entries.slotTaken(record, slot)) then record.disputed = true end
   entries.put(record, id, expiry .. (entry and sub(entry, 14) or 'c' .. sub(copy, 15)), own[1])
 
-  local value = plain[record.name]
-  if hasPlainKeys and left > 0 and (not value or value == true or value == HELD) then guard(record.name, format('%d', left)) end
+  local value = plain[record.at]
+  if hasPlainKeys and left > 0 and (not value or value == true or value == HELD) then guard(record.at, format('%d', left)) end
   if left > tonumber(op.ttl) then entries.keepUntil('~long', now() + left) end
   return OK
 end

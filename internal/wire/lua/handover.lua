@@ -27,11 +27,11 @@ function verbs.resume(op, from, to, holder)
 
   local before
   for i = from, to do
-    local record = open(names[i])
+    local record = open(i)
     entries.survey(record)
     before = select(2, entries.of(record, repeated and owner or op.gone))[1]
     if not before or expiryOf(before) < now() or limitOf(before) ~= op.limit or slotOf(before) ~= op.slot then return ABSENT end
-    if record.disputed or foreignValue(names[i]) then return TAKEN end
+    if record.disputed or foreignValue(i) then return TAKEN end
   end
 
   local token = tokenOf(before)
@@ -41,9 +41,9 @@ function verbs.resume(op, from, to, holder)
     save('~s' .. op.gone, sub(before, 1, 13) .. owner .. sub(before, 14))
     local entry = format('%013dg%04d%04d%016d', now() + op.ttl, op.limit, op.slot, token) .. holder
     for i = from, to do
-      replace(entries.open(names[i]), op.gone, entry)
-      if hasPlainKeys then pcall(guard, names[i], op.ttl) end
-      tellWatchers(entries.open(names[i]))
+      replace(entries.open(i), op.gone, entry)
+      if hasPlainKeys then pcall(guard, first[i] or i, op.ttl) end
+      tellWatchers(entries.open(i))
     end
   end
   return op.slot == 0 and token or { 'slot', token, op.slot }
@@ -56,7 +56,7 @@ function verbs.restore(op, from, to, grant)
   local ours = swappedTo(note) == owner
   if ours then call('HDEL', LEDGER, '~s' .. op.gone, '~x' .. op.gone) end
   for i = from, to do
-    local record = open(names[i])
+    local record = open(i)
     if ours and not record.disputed and entries.of(record, owner)[1] then
       replace(record, owner, sub(note, 1, 13) .. sub(note, 36))
     elseif select(3, removeOwner(record, owner)) then

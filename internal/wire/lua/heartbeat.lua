@@ -1,5 +1,5 @@
 -- Keeps all of a client's tickets alive for op.life, if there is one. Returns 0.
-function loaded.heartbeat(op, _, _, client)
+function op.run(_, _, _, client)
   local NO_VOTE = -1
   if not voting then return NO_VOTE end
   if op.life then save('~c' .. client, format('%013d', now() + op.life)) end

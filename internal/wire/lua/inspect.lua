@@ -12,8 +12,7 @@ local function exported(entry) return format('%013d', entries.expiryOf(entry) - 
 -- several calls: each gives the cell that the next is to pass as its value.
 function verbs.inspect(op, from, _, lastCell)
   if not marked then return NO_VOTE end
-  local name = names[from]
-  local record = entries.open(name)
+  local name, record = names[from], entries.open(from)
   if op.life then
     queue.prune(record)
     queue.set(record, op.ticket, op.life)
@@ -22,7 +21,7 @@ function verbs.inspect(op, from, _, lastCell)
   -- Members only ever move to lower cells, so going down misses none.
   local to = math.min(tonumber(lastCell) or record.members, record.members)
   local rest = math.max(0, to - 4 * PAGE)
-  local _, found = entries.cells(record, rest + 1, to)
+  local _, found = entries.members().cells(record, rest + 1, to)
   if record.first and lastCell == '' then table.insert(found, record.first) end
   local holders, revoked = {}, {}
   for _, entry in ipairs(found) do
@@ -36,7 +35,7 @@ function verbs.inspect(op, from, _, lastCell)
   for at = 1, #record.queue, queue.ROW do
     if queue.alive(sub(record.queue, at, at + queue.ROW - 1)) then waiters = waiters + 1 end
   end
-  local value = plain[name] or hasPlainKeys and call('EXISTS', name) == 1 and '' -- MGET hides data of another type
+  local value = plain[record.at] or hasPlainKeys and call('EXISTS', name) == 1 and '' -- MGET hides data of another type
   local foreign = value and value ~= true and value ~= HELD and { redis.sha1hex(value), call('PTTL', name) } or {}
   return { 'view', holders, revoked, waiters, rest, foreign }
 end
@@ -73,7 +72,7 @@ function verbs.scan(op, _, _, cursor)
       table.insert(revoked, exported(text) .. sub(field, 3))
     end
   end)
-  return { 'page', cursor, found, revoked, math.max(floor, highest) }
+  return { 'page', cursor, found, revoked, math.max(floor, highest, stored[2] or 0) }
 end
 
 -- Returns those of the comma-separated commands that the user may not run, and

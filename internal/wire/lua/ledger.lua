@@ -2,31 +2,27 @@
 -- the plain keys. commit.lua writes the changes back in the same way.
 
 local HELD = 'redlock:held' -- the value of a plain key that is ours
-local fields = { 'stamp', 'highest', epochField, nil }
 local FIXED_FIELDS = 3
-for i = 1, nameCount do fields[FIXED_FIELDS + i] = ':' .. names[nameOffset + i] end
+local fields = { 'stamp', 'highest', epochField, unpack(names, 1, nameCount) }
+for i = FIXED_FIELDS + 1, #fields do fields[i] = ':' .. fields[i] end
 local stored = call('HMGET', LEDGER, unpack(fields))
-local stamp, storedHighest, latestEpoch = stored[1], (stored[2] or 0) + 0, stored[3]
-local highest = storedHighest
+local stamp, latestEpoch = stored[1], stored[3]
+local highest = 0 -- of the tokens that this batch has given or been told of
 
 -- The stamp is a short stand-in for the marker and the floor. A check writes it
 -- while the node votes and nothing is being copied, and any change deletes it.
 local trusted = admission == stamp
-local floor, marker, copier = trusted and sub(stamp, 1, 16) + 0, nil, nil -- only a check reads the last two
+local floor, marker, copier -- only a check reads these fields
 
--- By name:
---   sole     its entry, if it has one and nothing else
---   crowded  its record, if it has waiters or further entries; see entries.lua
---   plain    its plain key's value; true if that is ours and is to be deleted
-local sole, crowded, plain = {}, {}, {}
-local plainValues = hasPlainKeys and nameCount > 0 and call('MGET', unpack(names, 2))
-for i = 1, nameCount do
-  local record = stored[FIXED_FIELDS + i]
-  if record then
-    local kind = byte(record, 1) == 43 and crowded or sole -- 43 is '+'
-    kind[names[nameOffset + i]] = record
-  end
-  if plainValues and plainValues[i] then plain[names[nameOffset + i]] = plainValues[i] end
+-- By the position at which a name first comes:
+--   texts  its field, which is an entry or a record, or false; see entries.lua
+--   plain  its plain key's value, or false; true if that is ours and is to be deleted
+local texts = { unpack(stored, FIXED_FIELDS + 1) }
+local plain = hasPlainKeys and nameCount > 0 and call('MGET', unpack(names, 1, nameCount)) or {}
+
+local first = {} -- that position, by each later one
+if repeats ~= '' then
+  for again, at in string.gmatch(repeats, '(%d+)=(%d+)') do first[again + 0] = at + 0 end
 end
 
 -- Returns the node's time in milliseconds, the same for the whole batch.
@@ -53,31 +49,33 @@ local function save(...)
   end
 end
 
--- Makes the plain key of a name last for ttl, which keeps other libraries out.
+-- Makes the plain key of the name at a position last for ttl, which keeps other libraries out.
 -- Returns false if the key holds data of another type, which MGET does not show.
-local function guard(name, ttl)
-  if not plain[name] then
+local function guard(at, ttl)
+  local name, value = names[at], plain[at]
+  if not value then
     if not call('SET', name, HELD, 'PX', ttl, 'NX') then return false end
-  elseif plain[name] == true or call('PTTL', name) < tonumber(ttl) then
+  elseif value == true or call('PTTL', name) < tonumber(ttl) then
     call('PEXPIRE', name, ttl)
   end
-  plain[name] = HELD
+  plain[at] = HELD
   return true
 end
 
 -- Takes one value from the counters of the names from..to, and returns it.
 local function nextToken(from, to)
-  local token = 0
-  for i = from - nameOffset, to - nameOffset do
-    local value = call('HINCRBY', LEDGER, sub(counters, 5 * i - 4, 5 * i), '1')
-    if value > token then token = value end
-  end
+  floor = floor or sub(admission, 1, 16) + 0
+  local token = call('HINCRBY', LEDGER, sub(counters, 5 * from - 4, 5 * from), '1')
   if token <= floor or to > from then
-    if token <= floor then token = floor + 1 end
-    local writes, text = {}, format('%d', token)
-    for i = from - nameOffset, to - nameOffset do
-      writes[#writes + 1], writes[#writes + 2] = sub(counters, 5 * i - 4, 5 * i), text
+    local writes = {}
+    for i = from, to do
+      local counter = sub(counters, 5 * i - 4, 5 * i)
+      if i > from then token = math.max(token, call('HINCRBY', LEDGER, counter, '1')) end
+      writes[#writes + 1], writes[#writes + 2] = counter, false
     end
+    token = math.max(token, floor + 1)
+    local text = format('%d', token)
+    for i = 2, #writes, 2 do writes[i] = text end
     call('HSET', LEDGER, unpack(writes))
   end
   if token > highest then highest = token end

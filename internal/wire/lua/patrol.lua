@@ -29,7 +29,7 @@ function verbs.probe(op, _, _, value)
   local client, roster = match(value, '^(%S+) (%S+)$')
   local filledFor, long, revoked = unpack(call('HMGET', LEDGER, 'filled', '~long', '~revoked'))
   return {
-    'probe', rosters(client, roster, op.life), floor or 0, highest, filledFor or '',
+    'probe', rosters(client, roster, op.life), floor or 0, math.max(highest, stored[2] or 0), filledFor or '',
     long and tonumber(long, 10) >= now() and 1 or 0, revoked and 1 or 0,
   }
 end

@@ -1,22 +1,14 @@
--- Takes grant, which is a token and an owner, off the names. With a TTL, its
--- entries stay for that long. Returns 0.
-function loaded.release(op, from, to, grant)
-  local GRANT_FROM, GRANT_TO = 23, 60 -- in an entry; see acquire.lua
-  local removes, simple = op.ttl == '0', not op.life and not op.gone
-  local mayBeCopied = (quarantined or copier) and removes
-  if not contention and mayBeCopied then return end
-  for i = from, to do
-    local name = names[i]
-    local entry = sole[name]
-    if entry and removes and simple and sub(entry, GRANT_FROM, GRANT_TO) == grant then
-      sole[name] = false
-      if plain[name] == HELD then plain[name] = true end
-    elseif contention then
-      contention.vacate(op, i, grant)
-    else
-      return -- the names so far will be found free, which does no harm
-    end
+-- The usual release: value, which is a token and an owner, is each name's only
+-- entry, and no copy could bring it back. Every other case is left to contention.lua,
+-- which does no harm to the names that were freed here.
+reply = not copier and 0
+for position = from, to do
+  local at = first[position] or position
+  local entry = texts[at]
+  if not entry or sub(entry, 23, 60) ~= value then -- acquire.lua has an entry's layout
+    reply = nil
+    break
   end
-  if mayBeCopied then contention.noteReleased(grant) end
-  return 0
+  texts[at] = false
+  if plain[at] == HELD then plain[at] = true end
 end

@@ -1,11 +1,13 @@
 -- Removing what has expired.
 
-local inBatch = {}
-for i = 1, nameCount do inBatch[names[nameOffset + i]] = true end
+local inBatch, outside = {}, {}
+for i = 1, nameCount do inBatch[names[i]] = i end
 
 -- Opens a name that need not be one of the batch's own.
 local function openAny(name)
-  return entries.open(name, not inBatch[name] and not crowded[name] and (call('HGET', LEDGER, ':' .. name) or '') or nil)
+  if inBatch[name] then return entries.open(inBatch[name]) end
+  outside[name] = outside[name] or entries.openOutside(name)
+  return outside[name]
 end
 
 -- Removes what has expired on the next page of the ledger. Returns GO_ON if that
