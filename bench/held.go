@@ -63,6 +63,9 @@ func liveBytes() float64 {
 	return bytesInUse()
 }
 
+// bytesInUse is kept out of line, or its large frame would be on the stack of every caller's goroutine.
+//
+//go:noinline
 func bytesInUse() float64 {
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)

@@ -254,8 +254,9 @@ func readers(n int, watched bool) row {
 }
 
 func listing(n int) row {
-	return withLockers(count(n, "names"), 1, nodeSpec{count: 3}, func(ctx context.Context, st stage) (sample, error) {
-		leases, err := st.hold(ctx, n, st.numbered)
+	const ttl = 10 * time.Minute // or the holder's renewals would take most of the machine
+	return withLockers(count(n, "names"), 1, nodeSpec{count: 3, maxTTL: ttl}, func(ctx context.Context, st stage) (sample, error) {
+		leases, err := st.hold(ctx, n, st.numbered, redlock.WithTTL(ttl))
 		if err != nil {
 			return sample{}, err
 		}

@@ -87,7 +87,7 @@ type place struct {
 
 	since        time.Time
 	pollsUntil   time.Time // without a ticket
-	refreshed    time.Time
+	refreshAt    time.Time // of a set's ticket
 	blocker      string // of a set
 	blockedSince time.Time
 	lastRival    string
@@ -115,7 +115,8 @@ func (p *place) leave() {
 func (p *place) persist(ctx context.Context, miss *Result, giveUp func(*Result) bool) error {
 	nodes, claim, interval := p.room.nodes, p.room.FirstClaim(p.Limit), Poll
 	var answered wire.WakeUp
-	for backoff := max(firstPause, time.Duration(len(p.Keys))*pollingEachName/64); ; backoff = min(2*backoff, interval/2) {
+	polling := time.Duration(len(p.Keys)) * pollingEachName // the more names, the more each poll costs
+	for backoff := max(firstPause, polling/16); ; backoff = min(2*backoff, max(interval/2, polling/4)) {
 		if miss != nil {
 			if p.listens {
 				p.room.listen()
@@ -180,7 +181,7 @@ func (p *place) claimAfter(miss *Result) (Claim, time.Duration) {
 	claim := Claim{Ticket: p.ticket, Slot: miss.Slot}
 	// A waiter that is cut off must not block the nodes that it still reaches.
 	if miss.Kind == NoQuorum || p.ticket == "" {
-		p.refreshed = time.Time{}
+		p.refreshAt = time.Time{}
 		interval, _ := p.room.pollInterval(0, 0)
 		return claim, interval
 	}
@@ -196,10 +197,10 @@ func (p *place) claimAfter(miss *Result) (Claim, time.Duration) {
 	}
 	// Writing a ticket for each name is most of what a set's attempt costs.
 	claim.Yields = !wire.IsTicket(p.blocker) && now.Sub(p.blockedSince)%(yieldAfter+yieldFor) >= yieldAfter
-	if claim.Refresh = claim.Yields || now.Sub(p.refreshed) >= Poll/2; claim.Yields {
-		p.refreshed = time.Time{}
+	if claim.Refresh = claim.Yields || !now.Before(p.refreshAt); claim.Yields {
+		p.refreshAt = time.Time{}
 	} else if claim.Refresh {
-		p.refreshed = now
+		p.refreshAt = now.Add(claim.Life / 3)
 	}
 	return claim, min(interval, yieldFor*4/5)
 }
