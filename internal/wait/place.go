@@ -116,7 +116,7 @@ func (p *place) persist(ctx context.Context, miss *Result, giveUp func(*Result) 
 	nodes, claim, interval := p.room.nodes, p.room.FirstClaim(p.Limit), Poll
 	var answered wire.WakeUp
 	polling := time.Duration(len(p.Keys)) * pollingEachName // the more names, the more each poll costs
-	for backoff := max(firstPause, polling/16); ; backoff = min(2*backoff, max(interval/2, polling/4)) {
+	for backoff := max(firstPause, polling/16); ; backoff = min(2*backoff, max(interval/2, polling/3)) {
 		if miss != nil {
 			if p.listens {
 				p.room.listen()

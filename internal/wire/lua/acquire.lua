@@ -33,8 +33,10 @@ function acquire(op, from, to, holder)
     op.head = head
   end
   local entry = head .. format('%016d', token) .. holder
-  for i = from, to do
-    if free then texts[first[i] or i] = entry else contention.grant(op, i, entry) end
+  if free then
+    for i = from, to do texts[first[i] or i] = entry end
+  else
+    contention.grant(op, from, to, entry)
   end
   return slot == 0 and token or { 'slot', token, slot }
 end

@@ -9,11 +9,33 @@ local function open(position)
   return record
 end
 
-local function inUse(position) return texts[first[position] or position] end
-
 local function foreignValue(position)
   local value = plain[first[position] or position]
   return value ~= true and value ~= HELD and value
+end
+
+-- Calls change with the record of each of the names from..to, until it returns
+-- something. Most names of a set have the same text, so those take the first one's result.
+local function eachRecord(from, to, change)
+  if from == to then return change(open(from)) end
+  local changed = {}
+  for i = from, to do
+    local at = first[i] or i
+    local before = not foreignValue(i) and (texts[at] or '')
+    local like = changed[before]
+    if like then
+      texts[at] = like.text
+      if not like.first and plain[at] == HELD then plain[at] = true end
+    else
+      local record = open(i)
+      local stop = change(record)
+      if stop then return stop end
+      -- A text says nothing of members, nor of a record that was open already.
+      if before and record.members == 0 and (sub(before, 1, 1) ~= '+' or sub(before, 1, 3) == '+0 ') then
+        changed[before], record.text = record, recordText(record)
+      end
+    end
+  end
 end
 
 -- Removes owner's entries, but for one in the slot to keep. Returns the id and
@@ -58,14 +80,11 @@ end
 
 -- Returns a refusal, having queued op's ticket, or else nil and the slot to grant.
 local function admit(op, from, to, holder)
-  local owner, refusal, blocked = sub(holder, 1, 22), nil, nil
-  for i = from, to do
-    if inUse(i) or foreignValue(i) then
-      blocked = open(i)
-      refusal = obstacle(blocked, op, owner)
-      if refusal then break end
-    end
-  end
+  local owner, blocked = sub(holder, 1, 22), nil
+  local refusal = eachRecord(from, to, function(record)
+    blocked = record
+    return obstacle(record, op, owner)
+  end)
   if not refusal then
     if op.limit <= 0 then return nil, 0 end
     local record = open(from)
@@ -74,30 +93,37 @@ local function admit(op, from, to, holder)
   end
 
   refusal[4], refusal[5] = lastNumber(blocked), op.ticket and rankOf(blocked.queue, op.ticket) or 0
-  for i = from, to do
-    if not op.ticket and inUse(i) then
-      refusal[4] = math.max(refusal[4], lastNumber(open(i)))
-    elseif op.yields and names[i] ~= blocked.name then
-      leave(open(i), op)
-    elseif op.life then
-      queue.set(open(i), op.ticket, op.life)
-    end
+  if op.life or op.yields or not op.ticket and to > from then
+    eachRecord(from, to, function(record)
+      if not op.ticket then
+        refusal[4] = math.max(refusal[4], lastNumber(record))
+      elseif op.yields and record ~= blocked then
+        leave(record, op)
+      elseif op.life then
+        queue.set(record, op.ticket, op.life)
+      end
+    end)
   end
   return refusal
 end
 
-local function grant(op, position, entry)
-  local record = entries.open(position)
-  entries.put(record, entries.of(record, ownerOf(entry))[1], entry)
-  if op.ticket then queue.set(record, op.ticket) end
-  tellWatchers(record)
+local function grant(op, from, to, entry)
+  eachRecord(from, to, function(record)
+    entries.put(record, entries.of(record, ownerOf(entry))[1], entry)
+    if op.ticket then queue.set(record, op.ticket) end
+    tellWatchers(record)
+  end)
 end
 
--- Raises the counter of the name at position i. One that lags would cost the
--- next holder a confirm round.
-local function lift(i, token)
-  local counter = sub(counters, 5 * i - 4, 5 * i)
-  if token > tonumber(call('HGET', LEDGER, counter) or '0') then save(counter, format('%d', token)) end
+-- Raises the counters of the names from..to. One that lags would cost the next
+-- holder a confirm round.
+local function lift(from, to, token)
+  local wanted, writes, text = {}, {}, format('%d', token)
+  for i = from, to do wanted[#wanted + 1] = sub(counters, 5 * i - 4, 5 * i) end
+  for i, value in ipairs(call('HMGET', LEDGER, unpack(wanted))) do
+    if token > (value or 0) + 0 then writes[#writes + 1], writes[#writes + 2] = wanted[i], text end
+  end
+  if writes[1] then save(unpack(writes)) end
   if token > highest then highest = token end
 end
 
@@ -114,9 +140,8 @@ local function shorten(record, owner, ttl)
 end
 entries.shorten = shorten
 
-local function vacate(op, i, grant)
-  if not voting and not quarantined then return end
-  local record, token, owner = open(i), tonumber(sub(grant, 1, 16), 10), sub(grant, 17)
+-- Takes owner off one name, and returns whether its entry there had the token.
+local function vacate(op, record, owner, token)
   -- An attempt that failed gets back the place that it gave up with its grant.
   if op.life then queue.set(record, op.ticket, op.life) end
   if op.gone and entries.retire(record, op.gone) then wake(record, op, '') end
@@ -132,7 +157,7 @@ local function vacate(op, i, grant)
       plain[record.at] = true
     end
   end
-  if token > 0 and (not entry or tokenOf(entry) ~= token) then lift(i, token) end
+  return entry and tokenOf(entry) == token
 end
 
 local function noteReleased(grant)
@@ -142,15 +167,21 @@ end
 -- Takes grant, which is a token and an owner, off the names. With a TTL, its
 -- entries stay for that long. Returns OK.
 function verbs.release(op, from, to, grant)
-  for i = from, to do vacate(op, i, grant) end
+  if not voting and not quarantined then return OK end
+  local token, owner, known = tonumber(sub(grant, 1, 16), 10), sub(grant, 17), true
+  local function change(record) known = vacate(op, record, owner, token) and known end
+  if op.ttl == '0' then
+    eachRecord(from, to, change)
+  else
+    for i = from, to do change(open(i)) end -- each plain key has to be shortened too
+  end
+  if token > 0 and not known then lift(from, to, token) end
   if (quarantined or copier) and op.ttl == '0' then noteReleased(grant) end
   return OK
 end
 
 -- Takes op's ticket out of the names' queues. Returns OK.
 function verbs.leave(op, from, to)
-  for i = from, to do
-    if inUse(i) and (voting or quarantined) then leave(open(i), op) end
-  end
+  if voting or quarantined then eachRecord(from, to, function(record) leave(record, op) end) end
   return OK
 end

@@ -5,7 +5,8 @@ reply = not copier and 0
 for position = from, to do
   local at = first[position] or position
   local entry = texts[at]
-  if not entry or sub(entry, 23, 60) ~= value then -- acquire.lua has an entry's layout
+  -- acquire.lua has an entry's layout. An attempt that failed knows no token.
+  if not entry or sub(entry, 23, 60) ~= value and '0000000000000000' .. sub(entry, 39, 60) ~= value then
     reply = nil
     break
   end

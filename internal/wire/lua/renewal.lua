@@ -30,13 +30,12 @@ local function renew(op, from, to, value)
   local token, owner = tonumber(sub(value, 1, 16), 10), sub(value, 17, 38)
   if entries.isRevoked(owner) then return REVOKED end
 
-  local reply, ids, held = quarantined and CARRIED or OK, {}, {}
-  for i = from, to do
-    if foreignValue(i) then return TAKEN end
-    local record = open(i)
+  local reply = quarantined and CARRIED or OK
+  local refusal = eachRecord(from, to, function(record)
+    if foreignValue(record.at) then return TAKEN end
     if op.gone then entries.retire(record, op.gone) end
     -- A slot that the majority did not pick protects nothing, and keeps others out.
-    local id, entry, stray = removeOwner(record, owner, op.slot)
+    local _, entry, stray = removeOwner(record, owner, op.slot)
     if stray then wake(record, op, '') end
     local rival = entries.rival(record, op.limit, owner)
     if not entry and (rival or op.limit > 0 and entries.slotTaken(record, op.slot)) then return TAKEN end
@@ -45,20 +44,23 @@ local function renew(op, from, to, value)
     -- did, so a token that is no lower is new here as well.
     if op.verb == 'confirm' and (rival or sub(entry, 14, 14) ~= 'g' or tokenOf(entry) > token) then return TAKEN end
     if rival then reply = CARRIED end
-    ids[i], held[i] = id, entry
-  end
+  end)
+  if refusal then return refusal end
 
-  for i = from, to do
-    local record, entry = entries.open(i), held[i]
+  local origin, tokenIsNew = op.verb == 'confirm' and 'g' or 'r', false
+  eachRecord(from, to, function(record)
+    local id, entry = removeOwner(record, owner, op.slot)
     local expiry = math.max(now() + op.ttl, entry and expiryOf(entry) or 0)
-    local origin = op.verb == 'confirm' and 'g' or 'r'
-    entries.put(record, ids[i], format('%013d%s%04d%04d', expiry, origin, op.limit, op.slot) .. value)
-    if hasPlainKeys then pcall(guard, first[i] or i, op.ttl) end -- a full server may refuse a key that was lost
+    entries.put(record, id, format('%013d%s%04d%04d', expiry, origin, op.limit, op.slot) .. value)
     if not entry or tokenOf(entry) ~= token then
-      if token > 0 then lift(i, token) end
+      tokenIsNew = true
       tellWatchers(record)
     end
+  end)
+  if hasPlainKeys then
+    for i = from, to do pcall(guard, first[i] or i, op.ttl) end -- a full server may refuse a key that was lost
   end
+  if tokenIsNew and token > 0 then lift(from, to, token) end
   if op.life then entries.keepUntil('~long', now() + op.ttl) end
   return reply
 end
