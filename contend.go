@@ -21,6 +21,9 @@ func (q *quorum) contend(ctx context.Context, req *request) (*Lease, error) {
 		return q.await(ctx, req, nil)
 	}
 	granted, result := q.attempt(ctx, req, q.room.FirstClaim(req.Limit))
+	if result.Crowded && req.once { // the fault may lie with this process, which a flood of callers can stall
+		granted, result = q.attempt(ctx, req, q.room.FirstClaim(req.Limit))
+	}
 	if granted != nil {
 		return granted, nil
 	}

@@ -7,3 +7,6 @@ func WithSeed(seed [32]byte, label string) Option {
 
 // InLine returns how many goroutines wait in the Locker's lines.
 func (l *Locker) InLine() int { return l.quorums[0].room.Waiting() }
+
+// GateIsFull reports whether a further attempt would have to wait its turn.
+func (l *Locker) GateIsFull() bool { return l.quorums[0].gateIsFull() }

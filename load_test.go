@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -34,6 +35,37 @@ func TestFloodOfCallersIsServedAndCostsNoLease(t *testing.T) {
 	calls.Wait()
 	same(t, "calls served", served.Load(), callers)
 	b.lives(held)()
+}
+
+// In a flood, this process may be too busy to send a batch in time.
+func TestTryThatIsNotHeardAmidACrowdGetsAnotherTurn(t *testing.T) {
+	b := realNodes(t, 1)
+	sent, lose := make(chan struct{}, 1), make(chan struct{})
+	var lost atomic.Bool
+	l := b.filteredLocker(func(_ int, command string) error {
+		if !slices.Contains(verbsOf(command), "acquire") || lost.Swap(true) {
+			return nil
+		}
+		sent <- struct{}{}
+		<-lose
+		return os.ErrDeadlineExceeded
+	})
+	results := make(chan error, 3) // two such sets fill the gate
+	for set := range cap(results) {
+		var names []string
+		for i := range 1024 {
+			names = append(names, fmt.Sprint(set, "/", i))
+		}
+		go func() {
+			results <- l.Do(b.ctx, names[0], nothing, redlock.WithNames(names...), redlock.WithoutWaiting())
+		}()
+	}
+	<-sent
+	eventually(t, "the gate is full", l.GateIsFull)
+	close(lose)
+	for range cap(results) {
+		succeeds(t, <-results)
+	}
 }
 
 func TestSemaphoreHandsOutAllFreeSlotsToTheFirstInLine(t *testing.T) {

@@ -60,8 +60,17 @@ func (q *quorum) attempt(ctx context.Context, req *request, claim wait.Claim) (*
 	granted, result := q.conclude(ctx, req, hold, claim, round, votes)
 	if granted == nil {
 		hold.Abort(claim.Ticket, claim.Life)
+		result.Crowded = result.Kind == wait.NoQuorum && q.gateIsFull()
 	}
 	return granted, result
+}
+
+func (q *quorum) gateIsFull() bool {
+	if !q.gate.TryAcquire(1) {
+		return true
+	}
+	q.gate.Release(1)
+	return false
 }
 
 // bid is what an attempt asks of each node.

@@ -88,7 +88,7 @@ type place struct {
 	since        time.Time
 	pollsUntil   time.Time // without a ticket
 	refreshAt    time.Time // of a set's ticket
-	blocker      string // of a set
+	blocker      string    // of a set
 	blockedSince time.Time
 	lastRival    string
 	rivalEnds    time.Time

@@ -30,6 +30,7 @@ type Result struct {
 	Votes   []wire.Reply // may be nil
 	Granted node.Mask    // the nodes known to have granted a win
 	Slot    int          // where a semaphore's next search should start
+	Crowded bool         // it had no quorum while other callers in this process were waiting for their turn
 	HasRoom bool         // a majority granted, but not the same slot
 
 	rival      string

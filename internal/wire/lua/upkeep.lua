@@ -39,7 +39,13 @@ function verbs.sweep()
     end
     if expired then removed = removed + 1 end
   end)
-  for from = 1, #dead, 1024 do call('HDEL', LEDGER, unpack(dead, from, math.min(from + 1023, #dead))) end
+  for from = 1, #dead, 1024 do
+    local to = math.min(from + 1023, #dead)
+    call('HDEL', LEDGER, unpack(dead, from, to))
+    -- Redis moves a hash to a smaller table one step for each field that is looked
+    -- up. The deletions alone would end before it could free the large one.
+    call('HMGET', LEDGER, unpack(dead, from, to))
+  end
 
   local more = removed >= PAGE / 16
   save('sweep', cursor .. format(' %d', more and 0 or now() + 100))
