@@ -5,10 +5,7 @@
 -- slots. Only a copy from other nodes can bring entries that exclude each other.
 
 local SHARED, INLINE = -1, '' -- the second is the id of a record's first entry
-local entries = { -- listed, so that the table need not grow
-  INLINE = INLINE, expiryOf = nil, limitOf = nil, slotOf = nil, ownerOf = nil, open = nil, openOutside = nil, saveAll = nil,
-  size = nil, members = nil, put = nil, remove = nil, survey = nil, of = nil, other = nil, rival = nil, shorten = nil,
-}
+local entries = { INLINE = INLINE }
 
 local function expiryOf(entry) return tonumber(sub(entry, 1, 13), 10) end
 local function limitOf(entry) return tonumber(sub(entry, 15, 18), 10) end
@@ -27,6 +24,7 @@ end
 
 local opened, byPosition = {}, {}
 
+-- At is the name's position in the batch, if it has one.
 local function parse(name, text, at)
   local record = {
     name = name, at = at, stored = text, first = text ~= '' and text, members = 0,
@@ -36,11 +34,11 @@ local function parse(name, text, at)
   }
   if sub(text, 1, 1) == '+' then
     local bar = string.find(text, '|', 1, true)
-    local members, disputed, earliest, prunedAt, slots, at = match(text, '^%+(%d+) (%d) (%d+) (%d+) (%d*) ()')
-    local space = string.find(text, ' ', at, true)
+    local members, disputed, earliest, prunedAt, slots, queueAt = match(text, '^%+(%d+) (%d) (%d+) (%d+) (%d*) ()')
+    local space = string.find(text, ' ', queueAt, true)
     record.members, record.disputed, record.slots = tonumber(members), disputed == '1', slots
     record.earliest, record.prunedAt = tonumber(earliest), tonumber(prunedAt)
-    record.queue, record.watchers = sub(text, at, space - 1), sub(text, space + 1, bar - 1)
+    record.queue, record.watchers = sub(text, queueAt, space - 1), sub(text, space + 1, bar - 1)
     record.first = bar < #text and sub(text, bar + 1)
   elseif record.first then
     setSlot(record, text, '1')

@@ -1,4 +1,5 @@
 -- Sets op to the spec that the plan points to. Spec in op.go describes its fields.
+-- Run is the verb's short path, if it has one.
 
 local verb, count, ttl, rest = match(args[valueOffset + opCount + replies[i + 1] + 1], '^(%a+) (%d+) (%d+)(.*)')
 op = { verb = verb, names = count == '1' and 1 or tonumber(count), ttl = ttl, limit = 0, slot = 0, run = false, head = false }
