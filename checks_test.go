@@ -55,10 +55,12 @@ func rises(t testing.TB, tokens ...redlock.Token) {
 
 func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(longWait); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	for began := time.Now(); !holds(); {
+		waited := time.Since(began)
+		if waited > longWait {
 			t.Fatalf("timed out waiting until %s", what)
 		}
+		time.Sleep(5*time.Millisecond + waited/50) // on a busy machine, asking must not starve what it waits for
 	}
 }
 

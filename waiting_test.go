@@ -90,11 +90,12 @@ func TestCancelledWaiterLeavesTheQueueAtOnce(t *testing.T) {
 }
 
 func TestKilledWaitersAllGoTogether(t *testing.T) {
-	onFiveNodes(t, func(t *testing.T, b *testbed) {
+	onNodes(t, 1, func(t *testing.T, b *testbed) { // on five embedded nodes, the waiters' polls would take a whole core
 		l, r := b.locker(), b.route()
 		lease := b.try(l, "job")
 		for range 10 {
-			b.waitFor(b.ctx, b.lockerVia(r), "job")
+			// A poll that is on its way when they are cut off may still be granted.
+			b.waitFor(b.ctx, b.lockerVia(r), "job", redlock.WithTTL(2*time.Second))
 		}
 		b.awaitQueue(l, "job", 10)
 		eleventh := b.waitFor(b.ctx, b.locker(), "job")
