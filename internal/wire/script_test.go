@@ -87,7 +87,8 @@ func TestSweepLeavesNoLargeTableBehind(t *testing.T) {
 	}
 	v.HSet(t.Context(), "redlock:ledger", fields)
 	v.HDel(t.Context(), "redlock:ledger", "sweep")
-	for v.run(wire.Spec{Verb: wire.Sweep}.Op(nil, "")).Token == wire.SweepOn {
+	for more := true; more; {
+		more = v.run(wire.Spec{Verb: wire.Sweep}.Op(nil, "")).Token == wire.SweepOn
 	}
 	if size, err := v.MemoryUsage(t.Context(), "redlock:ledger", 0).Result(); err != nil || size > 300_000 {
 		t.Errorf("the ledger takes %d bytes (%v)", size, err)
