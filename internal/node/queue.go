@@ -15,7 +15,7 @@ const (
 	// Releases beyond maxParked are not sent again, and their entries expire.
 	maxParked   = 1 << 14
 	resendAfter = 100 * time.Millisecond
-	// maxBatch, in names, keeps a script from blocking its server for long.
+	// maxBatch, as a sum of wire.Op.Weight, keeps a script from blocking its server for long.
 	maxBatch = wire.MaxOps
 )
 
@@ -240,7 +240,7 @@ func (p *packer) pack(queue []*Request) []*Request {
 		default:
 			r.taken.Or(1 << n.index)
 			f.requests = append(f.requests, r)
-			p.size += max(1, len(r.Keys))
+			p.size += r.Weight()
 		}
 	}
 	if taken == len(queue) {

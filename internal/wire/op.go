@@ -94,6 +94,14 @@ type Op struct {
 	spec string
 }
 
+// Weight is roughly what the operation costs a node, where taking one free name counts as 1.
+func (op *Op) Weight() int {
+	if op.Verb == Import {
+		return 8
+	}
+	return max(1, len(op.Keys))
+}
+
 // Op returns the operation that applies the spec to some names.
 func (s Spec) Op(keys []Key, value string) Op {
 	text := append(make([]byte, 0, 128), s.Verb...)
