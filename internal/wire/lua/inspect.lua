@@ -1,7 +1,7 @@
 -- Reading. Nothing here writes, unless a watcher brings a ticket to leave behind.
 
 local OK, NO_VOTE = 0, -1
-local PAGE = 128 -- of fields, which bounds how long a script runs
+local PAGE = 256 -- of fields, which bounds how long a script runs
 local marked = voting or quarantined
 
 -- Returns an entry as other nodes and clients take it: with the time that it
@@ -20,7 +20,7 @@ function verbs.inspect(op, from, _, lastCell)
 
   -- Members only ever move to lower cells, so going down misses none.
   local to = math.min(tonumber(lastCell) or record.members, record.members)
-  local rest = math.max(0, to - 8 * PAGE)
+  local rest = math.max(0, to - 4 * PAGE)
   local _, found = entries.members().cells(record, rest + 1, to)
   if record.first and lastCell == '' then table.insert(found, record.first) end
   local holders, revoked = {}, {}
