@@ -37,6 +37,40 @@ func TestFloodOfCallersIsServedAndCostsNoLease(t *testing.T) {
 	b.lives(held)()
 }
 
+// The node needs 6.4 s for these renewals, which are due every 5 s. A vote counts for only 1.5 s.
+func TestRenewalsBeyondWhatANodeCanServeTakeTurnsAndCostNoLease(t *testing.T) {
+	b, clock := realNodes(t, 1, redlock.WithMaxTTL(time.Minute)), newHandClock()
+	const count, eachBatch = 80, 80 * time.Millisecond
+	arrived, served := make(chan struct{}), make(chan struct{})
+	l := b.filteredLocker(func(_ int, command string) error {
+		if slices.Contains(verbsOf(command), "renew") {
+			select {
+			case arrived <- struct{}{}:
+				<-served
+			case <-served:
+			}
+		}
+		return nil
+	}, redlock.WithClock(clock))
+	defer close(served)
+
+	var leases []*redlock.Lease
+	for set := range count {
+		var names []string
+		for i := range 256 { // a whole batch
+			names = append(names, fmt.Sprint(set, "/", i))
+		}
+		leases = append(leases, b.try(l, names[0], redlock.WithNames(names...), redlock.WithTTL(15*time.Second)))
+	}
+	clock.advance(5 * time.Second)
+	for range 2 * count {
+		receive(t, arrived)
+		clock.advance(eachBatch)
+		served <- struct{}{}
+		b.lives(leases...)()
+	}
+}
+
 // In a flood, this process may be too busy to send a batch in time.
 func TestTryThatIsNotHeardAmidACrowdGetsAnotherTurn(t *testing.T) {
 	b := realNodes(t, 1)

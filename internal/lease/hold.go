@@ -54,6 +54,7 @@ type Hold struct {
 	deadline time.Time // no rival is granted before this
 	extended time.Time // when its TTL last began, which for a fixed lease fixes the end
 	renewAt  time.Time
+	deferred bool          // its renewal waits in the backlog
 	promises []promise     // by node
 	patchy   bool          // a node is known to lack the entry
 	acquire  *node.Request // while nothing else has written the entry

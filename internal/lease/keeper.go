@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/redlock/redlock/internal/nodeset"
 	"github.com/redlock/redlock/internal/random"
 	"github.com/redlock/redlock/internal/timer"
@@ -62,7 +64,8 @@ func (t *Terms) Name() string { return t.Keys[0].Name }
 // A Keeper looks after the holds on one quorum.
 type Keeper struct {
 	Config
-	alarms *timer.Alarms // apart from those of rounds, so that a wave of renewals delays no timeout
+	alarms  *timer.Alarms // apart from those of rounds, so that a wave of renewals delays no timeout
+	backlog backlog
 
 	mu     sync.Mutex
 	holds  []*Hold // the valid ones; each knows its place here
@@ -71,7 +74,10 @@ type Keeper struct {
 
 // NewKeeper returns a Keeper without holds.
 func NewKeeper(cfg Config) *Keeper {
-	return &Keeper{Config: cfg, alarms: timer.NewAlarms(cfg.Nodes.Clock)}
+	return &Keeper{
+		Config: cfg, alarms: timer.NewAlarms(cfg.Nodes.Clock),
+		backlog: backlog{nodes: cfg.Nodes, room: semaphore.NewWeighted(maxRenewing)},
+	}
 }
 
 // Close ends all holds with errs.ErrClosed. Their entries stay until they are released or expire.

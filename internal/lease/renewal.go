@@ -43,7 +43,7 @@ func (h *Hold) schedule(now time.Time) {
 		h.renewAt = timer.Earlier(h.renewAt, h.Start.Add(repairAfter))
 	}
 	next := h.stopAt()
-	if h.renews() {
+	if h.renews() && !h.deferred {
 		next = timer.Earlier(next, h.renewAt)
 	}
 	h.keeper.alarms.Set(&h.alarm, now, timer.Remaining(next, now))
@@ -53,10 +53,35 @@ func (h *Hold) schedule(now time.Time) {
 func (h *Hold) Ring() {
 	now := h.lock()
 	defer h.mu.Unlock()
-	if h.state == holding && h.renews() && timer.Remaining(h.renewAt, now) <= 0 {
-		h.renewAt = now.Add(h.span() / 10) // in case this round stays undecided
-		h.renew(now, !h.Fixed, nil)
+	if h.state == holding && h.renews() && !h.deferred && timer.Remaining(h.renewAt, now) <= 0 {
+		if h.deferred = !h.keeper.backlog.enter(h); !h.deferred {
+			h.renewInTurn(now)
+		}
 	}
+	h.rest(now)
+}
+
+// takeTurn renews a hold that has waited in the backlog.
+func (h *Hold) takeTurn() {
+	now := h.lock()
+	defer h.mu.Unlock()
+	if h.deferred = false; h.state == holding {
+		h.renewInTurn(now)
+	} else {
+		h.keeper.backlog.leave(h)
+	}
+	h.rest(now)
+}
+
+func (h *Hold) renewInTurn(now time.Time) {
+	h.renewAt = now.Add(h.span() / 10) // in case this round stays undecided
+	r := h.newRenewal(now, !h.Fixed)
+	r.hasTurn = true
+	r.send()
+}
+
+// rest sets the hold's next alarm, or reports that it is lost.
+func (h *Hold) rest(now time.Time) {
 	if h.state == holding {
 		h.schedule(now)
 	} else if h.unheard != nil {
@@ -75,22 +100,26 @@ type renewal struct {
 	deadline time.Time // the hold's, if the round is won
 
 	replies  []wire.Reply // a node that failed stays Pending, since it has not refused
+	heard    int
 	verdict  vote.Verdict
+	hasTurn  bool // it takes up room in the backlog
 	planted  node.Mask
 	observer func(int, wire.Reply) // may be nil
 }
 
-func (h *Hold) renew(now time.Time, extends bool, observer func(int, wire.Reply)) *renewal {
+func (h *Hold) newRenewal(now time.Time, extends bool) *renewal {
 	h.acquire = nil
-	r := &renewal{hold: h, extends: extends, observer: observer, replies: make([]wire.Reply, len(h.promises))}
-	r.Start, r.Deadline, r.Sink, r.deadline = now, h.stopAt(), r, now.Add(h.keeper.Validity(h.span()))
+	r := &renewal{hold: h, extends: extends, replies: make([]wire.Reply, len(h.promises))}
+	r.Start, r.Deadline, r.Sink = now, timer.Earlier(h.stopAt(), now.Add(node.Bound)), r
+	r.deadline = now.Add(h.keeper.Validity(h.span()))
 	if !extends {
 		r.deadline = timer.Earlier(r.deadline, h.fixedEnd())
 	}
 	r.Op = r.op(wire.Renew)
-	h.keeper.Nodes.FanOut(&r.Request, 0, r.count)
 	return r
 }
+
+func (r *renewal) send() { r.hold.keeper.Nodes.FanOut(&r.Request, 0, r.count) }
 
 func (r *renewal) op(verb wire.Verb) wire.Op {
 	h := r.hold
@@ -130,6 +159,10 @@ func (r *renewal) count(i int, reply wire.Reply) {
 		}
 		r.decide()
 		r.plant()
+	}
+	if r.heard++; r.hasTurn && (r.verdict != vote.Pending || r.heard == len(r.replies) || h.state == ended) {
+		r.hasTurn = false
+		h.keeper.backlog.leave(h)
 	}
 	if r.observer != nil {
 		r.observer(i, reply)
@@ -193,7 +226,9 @@ func (h *Hold) extend(ctx context.Context, now time.Time) (replies []wire.Reply,
 	nodes := h.keeper.Nodes
 	listener, timeout := nodes.NewRound(wire.Op{}, now, nodeset.UntilMajority), h.VoteTimeout(now)
 	listener.Abandon = nodes.Life.Done()
-	r := h.renew(now, true, listener.Hear)
+	r := h.newRenewal(now, true)
+	r.observer = listener.Hear
+	r.send()
 	h.unlock()
 	replies = nodes.Await(ctx, listener, timeout)
 	h.mu.Lock()
