@@ -40,7 +40,7 @@ func Mutants() []Mutant {
 	slowRounds.Edits = append(slowRounds.Edits, Edit{"internal/lease/hold.go", "min(node.Bound,", "min(9*node.Bound,"})
 	return []Mutant{
 		inLua("the quarantine", history.Exclusion, "local ends = now() + length", "local ends = now()"),
-		inLua("the owner check", history.Exclusion, "or sub(entry, 23, 60) ~= value and", "or false and"),
+		inLua("the owner check", history.Exclusion, "or sub(entry, TOKEN_AT, OWNER_END) ~= value and", "or false and"),
 		inLua("waiting for readers", history.Exclusion, "record.disputed or limit == 0 or limitOf(other) ~= limit", "record.disputed or limitOf(other) == 0"),
 		inLua("numbered slots", history.Exclusion, "or freeSlot(record, op.slot, op.limit)", "or op.slot"),
 		inLua("checking every name of a set", history.Exclusion, "return obstacle(record, op, owner)", "return record.at == (first[from] or from) and obstacle(record, op, owner)"),

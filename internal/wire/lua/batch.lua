@@ -10,17 +10,17 @@
 -- lock does. So each file is included at the point where a batch first needs it.
 
 local call, sub, match, format = redis.call, string.sub, string.match, string.format
-local LEDGER, args = KEYS[1], ARGV
-local admission = args[#args] -- the stamp that the client trusts, or else its settings
-local epochField, epoch = args[#args - 1], args[#args - 2] -- the client, and how many batches it has given up on
-local counters = args[#args - 3] -- five digits for each name: the field of its counter
-local plan = args[#args - 4] -- a byte for each operation: which spec it has
-local repeats = args[#args - 5] -- for each name that comes again, its position and its first one: "3=1 "
+local LEDGER, args, last = table.remove(KEYS, 1), ARGV, #ARGV
+local admission = args[last] -- the stamp that the client trusts, or else its settings
+local epochField, epoch = args[last - 1], args[last - 2] -- the client, and how many batches it has given up on
+local counters = args[last - 3] -- five digits for each name: the field of its counter
+local plan = args[last - 4] -- a byte for each operation: which spec it has
+local repeats = args[last - 5] -- for each name that comes again, its position and its first one: "3=1 "
 
 local nameCount, opCount = #counters / 5, #plan
 local hasPlainKeys = LEDGER == 'redlock:ledger'
 local names, valueOffset = args, nameCount
-if hasPlainKeys then names, valueOffset = { unpack(KEYS, 2) }, 0 end
+if hasPlainKeys then names, valueOffset = KEYS, 0 end
 
 --#include ledger.lua
 
@@ -48,7 +48,8 @@ end
 -- its value. It replies with a token, a code of reply.go, or a table that starts
 -- with a word. A short path replies nil if it needs contention loaded first.
 local FREES = true -- stands for release.lua, which runs without a call
-local specs, acquire, prolong, contention, upkeep = { nil }, nil, nil, nil, nil
+local specs = { nil }
+local guard, nextToken, acquire, prolong, contention, upkeep
 local to = 0
 for i = 1, opCount do
   local op = specs[replies[i + 1] + 1]

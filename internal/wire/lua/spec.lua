@@ -13,6 +13,10 @@ if rest ~= '' then
   if gone ~= '' then op.gone = gone end
 end
 
+if verb ~= 'release' and not guard then
+  --#include grant.lua
+end
+
 if verb == 'release' then
   op.run = ttl == '0' and not op.life and not op.gone and not quarantined and FREES
 elseif verb == 'acquire' then
