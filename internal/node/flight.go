@@ -41,7 +41,7 @@ func (n *Node) send() {
 		n.fail(n.take(f), wire.ErrSilent)
 		if len(f.requests) > 0 {
 			n.fly(f)
-			if len(f.requests) > 1 {
+			if len(f.requests) > 2 {
 				runtime.Gosched() // the callers just woken are about to submit more
 			}
 			f.reset()

@@ -31,6 +31,7 @@ type Config struct {
 	Namespace string
 	Window    time.Duration // how long the authority's naming of a server stands
 	Overseer  Overseer
+	Alone     bool // the quorum has one node
 
 	// Go starts a goroutine that the caller waits for after Stop.
 	Go func(func())

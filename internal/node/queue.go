@@ -17,6 +17,8 @@ const (
 	resendAfter = 100 * time.Millisecond
 	// maxBatch, as a sum of wire.Op.Weight, keeps a script from blocking its server for long.
 	maxBatch = wire.MaxOps
+	// Fewer requests than worthOverlap are cheaper to gather than to send beside another batch.
+	worthOverlap = 16
 )
 
 // RideWait is how long an unhurried request waits for another to ride with. It
@@ -131,8 +133,18 @@ func (n *Node) stalled(now time.Time) bool {
 	return n.link.down || len(n.flights) > 0 && now.Sub(n.flights[0].sent) > stallAfter+n.link.typical
 }
 
+// flightLimit lets a busy node that is the only one work on a batch while the client
+// reads the one before. Several nodes might run two batches in different orders, and
+// would then disagree on tokens.
+func (n *Node) flightLimit() int {
+	if n.cfg.Alone && !n.link.down && len(n.queue) >= worthOverlap {
+		return max(2, n.link.flights())
+	}
+	return n.link.flights()
+}
+
 func (n *Node) mayLaunch() bool {
-	return n.due != dueNone && n.queued() > 0 && len(n.flights) < n.link.flights() && (len(n.flights) == 0 || n.flights[0].overlaps)
+	return n.due != dueNone && n.queued() > 0 && len(n.flights) < n.flightLimit() && (len(n.flights) == 0 || n.flights[0].overlaps)
 }
 
 // dispatch sees to it that a sender looks at the queue, if a batch could leave.
@@ -161,7 +173,7 @@ func (n *Node) take(f *flight) (late []*Request) {
 	defer n.mu.Unlock()
 	n.coming--
 	if n.mayLaunch() {
-		f.sent, f.overlaps = n.cfg.Clock.Now(), len(n.flights) > 0 || n.link.flights() > 1
+		f.sent, f.overlaps = n.cfg.Clock.Now(), len(n.flights) > 0 || n.flightLimit() > 1
 		p := packer{node: n, flight: f}
 		n.urgent = p.pack(n.urgent)
 		p.catchUp()

@@ -43,7 +43,7 @@ type Set struct {
 // New returns the set of some voters, which it closes at Stop.
 func New(life context.Context, voters []transport.Voter, cfg node.Config) *Set {
 	s := &Set{Clock: cfg.Clock, Client: cfg.Client, Life: life, timeouts: timer.NewAlarms(cfg.Clock)}
-	cfg.Go = s.Go
+	cfg.Go, cfg.Alone = s.Go, len(voters) == 1
 	for i, voter := range voters {
 		s.Nodes = append(s.Nodes, node.New(&cfg, i, voter))
 	}

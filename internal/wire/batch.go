@@ -21,12 +21,12 @@ type Batch struct {
 	args, specs    []any
 	counters, plan []byte
 	repeats        []byte
-	positions      map[string]int // where each name first comes; empty between commands
+	names          []string
 }
 
 // NewBatch returns an empty batch of a client.
 func (k *Keyspace) NewBatch(client string) *Batch {
-	return &Batch{keyspace: k, epochField: "~e" + client, positions: map[string]int{}}
+	return &Batch{keyspace: k, epochField: "~e" + client}
 }
 
 // Reset empties the batch.
@@ -34,6 +34,7 @@ func (b *Batch) Reset() {
 	clear(b.ops)
 	clear(b.args)
 	clear(b.specs)
+	clear(b.names)
 	b.ops = b.ops[:0]
 }
 
@@ -48,7 +49,7 @@ func (b *Batch) Command(script Script, load bool) []any {
 	for _, op := range b.ops {
 		b.plan = append(b.plan, byte(b.specIndex(op)))
 		for i := range op.Keys {
-			b.counters = append(b.counters, op.Keys[i].counter[:]...)
+			b.counters = append(b.counters, op.Keys[i].field[:]...)
 		}
 		if b.keyspace.HasPlainKeys() {
 			keyCount += len(op.Keys)
@@ -78,16 +79,16 @@ func (b *Batch) findRepeats() {
 	if b.repeats = b.repeats[:0]; len(b.ops) < 2 {
 		return // an operation's own names differ
 	}
-	defer clear(b.positions)
-	position := 0
+	var used [Counters / 8]byte // a name can have come before only if its counter has
+	b.names = b.names[:0]
 	for _, op := range b.ops {
 		for _, key := range op.Keys {
-			position++
-			if first, seen := b.positions[key.Name]; seen {
-				b.repeats = fmt.Appendf(b.repeats, "%d=%d ", position, first)
-			} else {
-				b.positions[key.Name] = position
+			if at, bit := key.counter/8, byte(1)<<(key.counter%8); used[at]&bit == 0 {
+				used[at] |= bit
+			} else if first := slices.Index(b.names, key.Name); first >= 0 {
+				b.repeats = fmt.Appendf(b.repeats, "%d=%d ", len(b.names)+1, first+1)
 			}
+			b.names = append(b.names, key.Name)
 		}
 	}
 }

@@ -71,20 +71,21 @@ const Counters = 16384
 // A Key is a lock's name and the counter that its tokens come from.
 type Key struct {
 	Name    string
-	counter [5]byte
+	counter uint16
+	field   [5]byte // the counter in decimal digits
 }
 
 // NewKey picks the name's counter.
 func NewKey(name string) Key {
-	key := Key{Name: name}
-	for i, n := len(key.counter)-1, Counter(name); i >= 0; i, n = i-1, n/10 {
-		key.counter[i] = '0' + byte(n%10)
+	key := Key{Name: name, counter: uint16(Counter(name))}
+	for i, n := len(key.field)-1, key.counter; i >= 0; i, n = i-1, n/10 {
+		key.field[i] = '0' + byte(n%10)
 	}
 	return key
 }
 
 // Field returns the field of the key's counter in the ledger.
-func (k Key) Field() string { return string(k.counter[:]) }
+func (k Key) Field() string { return string(k.field[:]) }
 
 const slotPrefix = Reserved + "slot:"
 

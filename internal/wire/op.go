@@ -126,7 +126,7 @@ func (s Spec) Op(keys []Key, value string) Op {
 // AppendMissed adds a lease's token for each of its counters to a list for CatchUpOp.
 func AppendMissed(missed []byte, keys []Key, token int64) []byte {
 	for _, key := range keys {
-		missed = append(strconv.AppendInt(append(missed, key.counter[:]...), token, 10), ' ')
+		missed = append(strconv.AppendInt(append(missed, key.field[:]...), token, 10), ' ')
 	}
 	return missed
 }
