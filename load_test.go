@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -167,6 +168,43 @@ func TestNoTryIsRefusedWhileASemaphoreHasRoom(t *testing.T) {
 		}
 	}
 	calls.Wait()
+}
+
+func TestTrySearchesAllSlotsForOneThatAMajorityHasFreeWithoutAPause(t *testing.T) {
+	b, slots, ttl := realNodes(t, 3, redlock.WithMaxTTL(time.Hour)), redlock.WithLimit(91), redlock.WithTTL(time.Hour)
+	var leases []*redlock.Lease
+	takeOnAll := func(l *redlock.Locker) {
+		leases = append(leases, b.try(l, "pool", slots, ttl))
+		eventually(t, "all nodes have the slot", func() bool {
+			return !slices.ContainsFunc(b.run(b.servers, "hvals", ledger), func(values any) bool {
+				return strings.Count(fmt.Sprint(values), "g0091") < len(leases) // an entry's origin and limit
+			})
+		})
+	}
+	still := redlock.WithClock(newHandClock()) // a pause would never end
+	l := b.locker(still)
+	takeOnAll(l)
+	for reached := range b.servers { // each of these slots will be free on one node alone
+		holder := b.filteredLocker(func(node int, command string) error {
+			if node != reached && slices.Contains(verbsOf(command), "release") {
+				return os.ErrDeadlineExceeded
+			}
+			return nil
+		}, still)
+		for range 30 {
+			takeOnAll(holder)
+		}
+	}
+	for _, lease := range leases[1:] {
+		failsWith(t, lease.Release(), redlock.ErrNoQuorum)
+	}
+	succeeds(t, leases[0].Release())
+
+	for range 5 {
+		lease := b.try(l, "pool", slots)
+		same(t, "slot", lease.Slot(), leases[0].Slot())
+		succeeds(t, lease.Release())
+	}
 }
 
 func TestWaitingSetLetsAHolderTakeItsNamesOneByOne(t *testing.T) {

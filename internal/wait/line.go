@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/redlock/redlock/internal/errs"
 	"github.com/redlock/redlock/internal/timer"
@@ -149,7 +148,7 @@ func (r *Room) lead(ctx context.Context, c *Caller, ln *line, miss *Result) erro
 	ln.front = p.listener
 	r.mu.Unlock()
 	if len(c.Keys) >= largeSet {
-		p.pollsUntil = r.nodes.Clock.Now().Add(time.Duration(len(c.Keys)) * pollingEachName)
+		p.pollsUntil = r.nodes.Clock.Now().Add(c.pollingTime())
 	}
 	err := p.persist(ctx, miss, func(*Result) bool { return false })
 	p.leave() // before the next caller asks, or it would find this ticket ahead

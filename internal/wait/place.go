@@ -39,6 +39,9 @@ type Caller struct {
 	Attempt func(context.Context, Claim) Result
 }
 
+// pollingTime is how long a large set polls. The more names, the more each poll costs.
+func (c *Caller) pollingTime() time.Duration { return time.Duration(len(c.Keys)) * pollingEachName }
+
 // A Claim is what an attempt brings from earlier ones.
 type Claim struct {
 	Ticket  string
@@ -87,6 +90,7 @@ type place struct {
 
 	since        time.Time
 	pollsUntil   time.Time // without a ticket
+	searched     int       // how many of a semaphore's slots it has passed without a pause
 	refreshAt    time.Time // of a set's ticket
 	blocker      string    // of a set
 	blockedSince time.Time
@@ -103,8 +107,10 @@ func (p *place) leave() {
 	if p.ticket != "" {
 		nodes := p.room.nodes
 		r := nodes.NewRequest(wire.Spec{Verb: wire.Leave, Limit: p.Limit, Ticket: p.ticket}.Op(p.Keys, ""), nil)
+		// While the lock is held, a ticket is in nobody's way. But on a fake clock
+		// that has not moved, an unhurried request would never leave.
 		if p.granted != 0 && p.Limit == 0 && r.Start.After(p.since) {
-			r.Unhurried = nodes.Everyone() // while the lock is held, a ticket is in nobody's way
+			r.Unhurried = nodes.Everyone()
 		}
 		nodes.FanOut(r, p.granted, nil)
 	}
@@ -115,16 +121,21 @@ func (p *place) leave() {
 func (p *place) persist(ctx context.Context, miss *Result, giveUp func(*Result) bool) error {
 	nodes, claim, interval := p.room.nodes, p.room.FirstClaim(p.Limit), Poll
 	var answered wire.WakeUp
-	polling := time.Duration(len(p.Keys)) * pollingEachName // the more names, the more each poll costs
-	for backoff := max(firstPause, polling/16); ; backoff = min(2*backoff, max(interval/2, polling/3)) {
+	for backoff := max(firstPause, p.pollingTime()/16); ; {
 		if miss != nil {
 			if p.listens {
 				p.room.listen()
 			}
-			if miss.Kind != NoQuorum && p.ticket == "" && !nodes.Clock.Now().Before(p.pollsUntil) {
+			switch {
+			case miss.Kind != NoQuorum && p.ticket == "" && !nodes.Clock.Now().Before(p.pollsUntil):
 				p.takeTicket(miss.lastTicket)
-			} else if err := nodes.Sleep(ctx, p.pause(miss, interval, backoff), p.listener.woken); err != nil {
-				return errs.GaveUp(err, miss.Err)
+			case miss.HasRoom && p.searched < p.Limit: // a slot further on may suit a majority
+				p.searched += max(1, (miss.Slot-claim.Slot+p.Limit)%p.Limit)
+			default:
+				if err := nodes.Sleep(ctx, p.pause(miss, interval, backoff), p.listener.woken); err != nil {
+					return errs.GaveUp(err, miss.Err)
+				}
+				backoff = min(2*backoff, max(interval/2, p.pollingTime()/3))
 			}
 			claim, interval = p.claimAfter(miss)
 		}
