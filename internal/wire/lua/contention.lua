@@ -115,16 +115,11 @@ local function grant(op, from, to, entry)
   end)
 end
 
--- Raises the counters of the names from..to. One that lags would cost the next
--- holder a confirm round.
+-- Raises the counters of the names from..to.
 local function lift(from, to, token)
-  local wanted, writes, text = {}, {}, format('%d', token)
-  for i = from, to do wanted[#wanted + 1] = sub(counters, 5 * i - 4, 5 * i) end
-  for i, value in ipairs(call('HMGET', LEDGER, unpack(wanted))) do
-    if token > (value or 0) + 0 then writes[#writes + 1], writes[#writes + 2] = wanted[i], text end
-  end
-  if writes[1] then save(unpack(writes)) end
-  if token > highest then highest = token end
+  local wanted, tokens, text = {}, {}, format('%d', token)
+  for i = from, to do wanted[#wanted + 1], tokens[#tokens + 1] = sub(counters, 5 * i - 4, 5 * i), text end
+  --#include raise.lua
 end
 
 -- Makes owner's entries end within ttl.
