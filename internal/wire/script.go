@@ -1,29 +1,33 @@
 package wire
 
 import (
+	"bytes"
 	"crypto/sha1" //nolint:gosec // Redis names scripts by it
 	"embed"
 	"encoding/hex"
-	"regexp"
-	"strings"
 	"sync"
 )
 
 //go:embed lua/*.lua
 var luaFiles embed.FS
 
-var source = sync.OnceValue(func() string { return expand("batch.lua") })
+var source = sync.OnceValue(func() []byte { return expand(nil, "batch.lua") })
 
-// expand returns a Lua file with each of its includes in place.
-func expand(name string) string {
+// expand appends a Lua file to script, with each of its includes in place.
+func expand(script []byte, name string) []byte {
 	text, err := luaFiles.ReadFile("lua/" + name)
 	if err != nil {
 		panic(err) // the files are embedded
 	}
-	const include = "--#include "
-	return regexp.MustCompile(include+`\S+`).ReplaceAllStringFunc(string(text), func(line string) string {
-		return expand(strings.TrimPrefix(line, include))
-	})
+	for line := range bytes.Lines(text) {
+		code := bytes.TrimLeft(line, " ")
+		if included, ok := bytes.CutPrefix(code, []byte("--#include ")); ok {
+			script = expand(script, string(bytes.TrimSpace(included)))
+		} else if !bytes.HasPrefix(code, []byte("--")) { // nodes have no use for comments
+			script = append(script, line...)
+		}
+	}
+	return script
 }
 
 // A Script is the Lua under one of its hashes.
@@ -34,12 +38,14 @@ type Script struct {
 
 func newScript(publish, purpose string) Script {
 	s := Script{heading: "local PUBLISH = '" + publish + "' -- " + purpose + "\n"}
-	sum := sha1.Sum([]byte(s.text())) //nolint:gosec // see the import
-	s.hash = hex.EncodeToString(sum[:])
+	sum := sha1.New() //nolint:gosec // see the import
+	sum.Write([]byte(s.heading))
+	sum.Write(source())
+	s.hash = hex.EncodeToString(sum.Sum(nil))
 	return s
 }
 
-func (s Script) text() string { return s.heading + source() }
+func (s Script) text() string { return s.heading + string(source()) }
 
 // Script returns the script for a batch. Both are the same Lua.
 //
