@@ -57,21 +57,6 @@ func held(n, ttls int) row {
 	}}
 }
 
-// liveBytes returns the size of the live heap and the stacks.
-func liveBytes() float64 {
-	runtime.GC()
-	return bytesInUse()
-}
-
-// bytesInUse is kept out of line, or its large frame would be on the stack of every caller's goroutine.
-//
-//go:noinline
-func bytesInUse() float64 {
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return float64(stats.HeapAlloc + stats.StackInuse)
-}
-
 // takeAll fills grants with locks on the prefix followed by each index.
 func takeAll(ctx context.Context, lock lockFunc, prefix string, grants []grant) error {
 	var group errgroup.Group

@@ -20,6 +20,9 @@ const (
 	oneNodeCPU metric = "% of a core at a node"
 )
 
+// longTTL is for so many held names that their renewals would take most of the machine.
+const longTTL = 20 * time.Minute
+
 // overloads are the loads under which a lock tends to collapse, each at two sizes.
 func overloads() []workload {
 	const ms = time.Millisecond
@@ -27,7 +30,7 @@ func overloads() []workload {
 	callers := func(n int, nodes nodeSpec, link string) []row {
 		return cycles{workers: n, nodes: nodes, warm: 4 * time.Second, stretch: 10}.rows(count(n, "callers")+link, ours)
 	}
-	return []workload{{
+	return withPeakMemory(append([]workload{{
 		name: "load/flood", about: "One client starts all these cycles at once, beside 20 leases with a TTL of 5 s",
 		columns: []metric{seconds, rate, bytesEach, lost, failed}, faults: true, once: true,
 		rows: []row{flood(25_000, three, ""), flood(250_000, three, ""), flood(10_000, far, ", 50 ms away"), flood(100_000, far, ", 50 ms away")},
@@ -38,7 +41,7 @@ func overloads() []workload {
 	}, {
 		name: "load/waiters", about: "A waiter on each of many held names, once they have settled; the times are those of other cycles",
 		columns: []metric{oneNodeCPU, p50, p90, p99, bytesEach, failed}, faults: true, once: true,
-		rows: []row{idleWaiters(1000), idleWaiters(10_000)},
+		rows: []row{idleWaiters(1000, redlock.DefaultTTL), idleWaiters(10_000, redlock.DefaultTTL), idleWaiters(100_000, longTTL)},
 	}, {
 		name: "load/jobs", about: "Ten jobs of 150 ms for each slot of a semaphore, 14 ms from the nodes; they need 1.5 s",
 		columns: []metric{seconds, outOfTurn, failed}, faults: true, rows: []row{jobs(60, near), jobs(600, near)},
@@ -56,7 +59,10 @@ func overloads() []workload {
 	}, {
 		name: "load/list", about: "One call of List", columns: []metric{seconds, bytesEach, failed}, faults: true,
 		rows: []row{listing(5000), listing(50_000)},
-	}}
+	}, {
+		name: "load/far", about: "A new client connects with TLS to a node that has no script, and takes its first lock",
+		columns: []metric{seconds, failed}, faults: true, once: true, rows: []row{coldStart(400 * ms), coldStart(600 * ms)},
+	}}, crowdedStores()...))
 }
 
 // A stage is what a row with Lockers of its own works with.
@@ -144,9 +150,9 @@ func flood(n int, nodes nodeSpec, link string) row {
 	})
 }
 
-func idleWaiters(n int) row {
-	return withLockers(count(n, "waiters"), 2, nodeSpec{count: 3}, func(ctx context.Context, st stage) (sample, error) {
-		leases, err := st.hold(ctx, n, st.numbered)
+func idleWaiters(n int, ttl time.Duration) row {
+	return withLockers(count(n, "waiters"), 2, nodeSpec{count: 3, maxTTL: ttl}, func(ctx context.Context, st stage) (sample, error) {
+		leases, err := st.hold(ctx, n, st.numbered, redlock.WithTTL(ttl))
 		if err != nil {
 			return sample{}, err
 		}
@@ -254,9 +260,8 @@ func readers(n int, watched bool) row {
 }
 
 func listing(n int) row {
-	const ttl = 10 * time.Minute // or the holder's renewals would take most of the machine
-	return withLockers(count(n, "names"), 1, nodeSpec{count: 3, maxTTL: ttl}, func(ctx context.Context, st stage) (sample, error) {
-		leases, err := st.hold(ctx, n, st.numbered, redlock.WithTTL(ttl))
+	return withLockers(count(n, "names"), 1, nodeSpec{count: 3, maxTTL: longTTL}, func(ctx context.Context, st stage) (sample, error) {
+		leases, err := st.hold(ctx, n, st.numbered, redlock.WithTTL(longTTL))
 		if err != nil {
 			return sample{}, err
 		}
@@ -271,5 +276,24 @@ func listing(n int) row {
 		got.figures[failed] += float64(max(0, n-len(all)))
 		runtime.KeepAlive(all)
 		return got, nil
+	})
+}
+
+func coldStart(roundTrip time.Duration) row {
+	return withLockers(roundTrip.String()+" away", 0, nodeSpec{count: 1, tls: true, delay: roundTrip}, func(ctx context.Context, st stage) (sample, error) {
+		var done cleanup
+		defer done.close()
+		if err := st.admins[0].ScriptFlush(ctx).Err(); err != nil {
+			return sample{}, err
+		}
+		ctx, cancel := context.WithTimeout(ctx, time.Minute)
+		defer cancel()
+		return together(1, func(int) error {
+			locker, err := newLocker(ctx, st.site, &done)
+			if err == nil {
+				_, err = locker.Acquire(ctx, st.name)
+			}
+			return err
+		}), nil
 	})
 }

@@ -130,6 +130,8 @@ func judge(tables []table) (verdicts []verdict) {
 	add("Overlapping sets: 20 clients against one", ratio("load/sets", "20 clients, 300 names", "1 client, 300 names", rate), "x", atLeast, 0.5, none)
 	add("1,000 readers: slowdown by a Watch", ratio("load/watch", "1,000 readers", "1,000 readers, watched", rate), "x", atMost, 1.5, none)
 	add("Ten times the names: time of List", ratio("load/list", "50,000 names", "5,000 names", seconds), "x", atMost, 12, none)
+	add("Ten times the writers of files: time", ratio("load/files", "3,000 writers", "300 writers", seconds), "x", atMost, 12, none)
+	add("Pruning under SERIALIZABLE: conflicts", our("load/pruning", "10,000 names", failed), "", atMost, 0, none)
 	for _, e := range errands() {
 		add("On a slow link: "+e.variant, our("slow-link", e.variant, p50)/float64(int64(e.needs)*slowLink.Milliseconds()), "x", atMost, 1.2, none)
 	}
