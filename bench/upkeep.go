@@ -121,7 +121,7 @@ func timeScripts(ctx context.Context, admins []*redis.Client, done func() bool) 
 		}
 		admin.SlowLogReset(ctx)
 	}
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, 8*time.Minute)
 	defer cancel()
 	start := time.Now()
 	for !done() {

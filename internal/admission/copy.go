@@ -17,6 +17,9 @@ import (
 // in what it missed, if it sat out its quarantine or is new to the list.
 // Any client may copy, and one that dies halfway harms nothing.
 
+// pageSize is small, since nobody asked for the copy and the peers have locks to serve.
+const pageSize = 128
+
 var errChanged = errors.New("a node changed during the copy")
 
 // startCopies returns a channel for each fill that it starts, which is closed at its end.
@@ -182,9 +185,9 @@ func (c *copier) copyEntries() error {
 // copyPeer copies a page at a time. All pages must come from one voting marker,
 // on a server that the authority has named since the copy began.
 func (c *copier) copyPeer(peer int, longerThan time.Duration) error {
-	marker := ""
+	marker, scan := "", wire.Spec{Verb: wire.Scan, TTL: longerThan, Limit: pageSize}
 	for cursor := wire.FirstPage; ; {
-		replies, err := c.nodes.AskNode(c.nodes.Life, peer, c.namedSince, wire.Spec{Verb: wire.Scan, TTL: longerThan}.Op(nil, cursor))
+		replies, err := c.nodes.AskNode(c.nodes.Life, peer, c.namedSince, scan.Op(nil, cursor))
 		if err != nil {
 			return err
 		}

@@ -77,7 +77,7 @@ const Shared = -1
 type Spec struct {
 	Verb   Verb
 	TTL    time.Duration
-	Limit  int // zero, Shared, or the size of a semaphore
+	Limit  int // zero, Shared, or the size of a semaphore or of a Scan's page
 	Slot   int
 	Life   time.Duration // of the Ticket or roster; for a renewal, any life marks the entry as long
 	Yields bool          // a set keeps its Ticket only for the name that it is refused

@@ -24,7 +24,7 @@ end
 -- have been released since. Returns the next cursor. It takes no names.
 function verbs.trim(op, _, _, cursor)
   if not sameMarker(op) or not quarantined then return TAKEN end
-  cursor = eachField(cursor, function(_, _, name, entry)
+  cursor = eachField(cursor, PAGE / 2, function(_, _, name, entry)
     if entry and entries.expiryOf(entry) > now() + op.ttl then
       entries.shorten(openAny(name), entries.ownerOf(entry), tonumber(op.ttl))
     end

@@ -42,8 +42,8 @@ end
 
 -- Calls visit with each field on one page of the ledger, its text, and the name
 -- and entry in it, if any. Returns the cursor of the next page.
-local function eachField(cursor, visit)
-  local page = call('HSCAN', LEDGER, cursor, 'COUNT', format('%d', PAGE))
+local function eachField(cursor, size, visit)
+  local page = call('HSCAN', LEDGER, cursor, 'COUNT', format('%d', size))
   for i = 1, #page[2], 2 do
     local field, text = page[2][i], page[2][i + 1]
     local kind = sub(field, 1, 1)
@@ -60,11 +60,11 @@ local function eachField(cursor, visit)
 end
 
 -- Returns one page of the entries that last for over op.ttl, each after its name,
--- and of the revoked owners.
+-- and of the revoked owners. A limit sets the size of the page.
 function verbs.scan(op, _, _, cursor)
   if not marked then return NO_VOTE end
   local found, revoked = {}, {}
-  cursor = eachField(cursor, function(field, text, name, entry)
+  cursor = eachField(cursor, op.limit > 0 and op.limit or PAGE, function(field, text, name, entry)
     if entry and entries.expiryOf(entry) >= now() + op.ttl then
       found[#found + 1], found[#found + 2] = name, exported(entry)
     elseif sub(field, 1, 2) == '~x' and entries.expiryOf(text) >= now() then

@@ -24,7 +24,7 @@ function verbs.sweep()
   end
 
   local dead, removed = {}, 0
-  cursor = eachField(cursor, function(field, text, name, entry)
+  cursor = eachField(cursor, PAGE, function(field, text, name, entry)
     local expired = (entry or not name) and entries.expiryOf(entry or text) < now()
     if inBatch[name] then return end
     if expired and (not name or text == entry) then
