@@ -42,18 +42,17 @@ func TestFloodOfCallersIsServedAndCostsNoLease(t *testing.T) {
 func TestRenewalsBeyondWhatANodeCanServeTakeTurnsAndCostNoLease(t *testing.T) {
 	b, clock := realNodes(t, 1, redlock.WithMaxTTL(time.Minute)), newHandClock()
 	const count, eachBatch = 80, 80 * time.Millisecond
-	arrived, served := make(chan struct{}), make(chan struct{})
+	arrived := make(chan chan struct{})
 	l := b.filteredLocker(func(_ int, command string) error {
-		if slices.Contains(verbsOf(command), "renew") {
+		if served := make(chan struct{}); slices.Contains(verbsOf(command), "renew") {
 			select {
-			case arrived <- struct{}{}:
+			case arrived <- served:
 				<-served
-			case <-served:
+			case <-b.ctx.Done():
 			}
 		}
 		return nil
 	}, redlock.WithClock(clock))
-	defer close(served)
 
 	var leases []*redlock.Lease
 	for set := range count {
@@ -65,9 +64,9 @@ func TestRenewalsBeyondWhatANodeCanServeTakeTurnsAndCostNoLease(t *testing.T) {
 	}
 	clock.advance(5 * time.Second)
 	for range 2 * count {
-		receive(t, arrived)
+		served := receive(t, arrived)
 		clock.advance(eachBatch)
-		served <- struct{}{}
+		close(served)
 		b.lives(leases...)()
 	}
 }

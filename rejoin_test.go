@@ -54,29 +54,28 @@ func TestNodesThatRestartInTurnRememberAllThatIsHeld(t *testing.T) {
 }
 
 func TestCopyWritesFewEntriesInEachScript(t *testing.T) {
-	onNodes(t, 3, func(t *testing.T, b *testbed) {
-		var names []string
-		for i := range 1000 {
-			names = append(names, fmt.Sprint("held:", i))
-		}
-		gone := b.locker()
-		b.try(gone, "set", redlock.WithNames(names...), redlock.WithTTL(time.Hour), redlock.WithoutRenewal())
-		succeeds(t, gone.Close())
+	b := realNodes(t, 3, redlock.WithMaxTTL(time.Hour))
+	var names []string
+	for i := range 1000 {
+		names = append(names, fmt.Sprint("held:", i))
+	}
+	gone := b.locker()
+	b.acquire(gone, "set", redlock.WithNames(names...), redlock.WithTTL(time.Hour), redlock.WithoutRenewal())
+	succeeds(t, gone.Close())
 
-		var copied atomic.Int64
-		l := b.filteredLocker(func(_ int, command string) error {
-			entries := strings.Count(command, "\nheld:")
-			if copied.Add(int64(entries)); entries > 32 {
-				t.Errorf("one script copies %d entries", entries)
-			}
-			return nil
-		})
-		succeeds(t, b.servers[0].RestartEmpty())
-		b.awaitVoters(l)
-		if n := copied.Load(); n < int64(len(names)) {
-			t.Errorf("%d entries were copied, of %d", n, len(names))
+	var copied atomic.Int64
+	l := b.filteredLocker(func(_ int, command string) error {
+		entries := strings.Count(command, "\nheld:")
+		if copied.Add(int64(entries)); entries > 32 {
+			t.Errorf("one script copies %d entries", entries)
 		}
-	}, redlock.WithMaxTTL(time.Hour))
+		return nil
+	})
+	succeeds(t, b.servers[0].RestartEmpty())
+	b.awaitVoters(l)
+	if n := copied.Load(); n < int64(len(names)) {
+		t.Errorf("%d entries were copied, of %d", n, len(names))
+	}
 }
 
 func TestLongHoldsAreCopiedToANodeThatSatOutItsQuarantine(t *testing.T) {
