@@ -51,7 +51,7 @@ func (q *quorum) attempt(ctx context.Context, req *request, claim wait.Claim) (*
 	round.Also = hold.Follow(&round.Request)
 	round.Abandon = q.nodes.Life.Done() // in time for Close to see the clean-up through
 	if claim.Ticket == "" {
-		round.Unhurried = q.nodes.SpareAt(hold.Start)
+		round.Unhurried = q.nodes.SpareAt(hold.Start, len(req.Keys))
 	}
 
 	// The nodes are asked side by side, on the set's errgroup.

@@ -38,7 +38,7 @@ func (h *Hold) releaseRound(now time.Time, keep time.Duration) *nodeset.Round {
 	// The nodes that the grant did not wait for need not hear at once: after a
 	// short hold the next call will take this along, and on a contended name
 	// the next waiter will.
-	if held := now.Sub(h.wonAt); nodeset.Quick(held) || h.Limit == 0 && h.queued && held > 0 {
+	if held := now.Sub(h.wonAt); nodeset.Quick(held, len(h.Keys)) || h.Limit == 0 && h.queued && held > 0 {
 		r.Unhurried = h.spare
 	}
 	return r

@@ -25,6 +25,10 @@ const (
 // then leaves within as long again.
 const RideWait = 20 * time.Millisecond
 
+// RideWaitFor is RideWait for a request with some names. A large set takes longer
+// to be granted and released, and saves a node more if it is never sent.
+func RideWaitFor(names int) time.Duration { return RideWait * time.Duration(1+names/100) }
+
 // A due says how much of a node's queue is to leave.
 type due uint8
 
@@ -236,7 +240,7 @@ func (p *packer) pack(queue []*Request) []*Request {
 			break
 		}
 		cancelled := Mask(r.unsent.Load()).Has(n.index)
-		if waited := f.sent.Sub(r.Start); n.due == dueOverdue && !cancelled && 0 <= waited && waited < RideWait {
+		if waited := f.sent.Sub(r.Start); n.due == dueOverdue && !cancelled && 0 <= waited && waited < RideWaitFor(len(r.Keys)) {
 			p.early = true
 			break
 		}

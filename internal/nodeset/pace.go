@@ -21,7 +21,7 @@ type pace struct {
 // the same while the others are prompt, even if a spare one happened to answer first.
 func (s *Set) NoteGrant(r *Round, now time.Time) node.Mask {
 	spare := r.Unhurried
-	if spare == 0 || !Quick(now.Sub(r.Start)) || r.hurried {
+	if spare == 0 || !Quick(now.Sub(r.Start), len(r.Keys)) || r.hurried {
 		spare = Those(r.replies, wire.Pending)
 		s.pace.spare.Store(uint32(spare))
 	}
@@ -29,15 +29,15 @@ func (s *Set) NoteGrant(r *Round, now time.Time) node.Mask {
 	return spare
 }
 
-// SpareAt returns the nodes that need not hear at once of an attempt made now.
-func (s *Set) SpareAt(now time.Time) node.Mask {
+// SpareAt returns the nodes that need not hear at once of an attempt on some names made now.
+func (s *Set) SpareAt(now time.Time, names int) node.Mask {
 	// Another caller may have won since now was read.
-	if !Quick(time.Duration(now.UnixNano() - s.pace.wonAt.Load()).Abs()) {
+	if !Quick(time.Duration(now.UnixNano() - s.pace.wonAt.Load()).Abs(), names) {
 		return 0
 	}
 	return node.Mask(s.pace.spare.Load())
 }
 
-// Quick reports whether two calls that are d apart follow in quick succession.
+// Quick reports whether two calls on some names, d apart, follow in quick succession.
 // It is false on a clock that stands still, which would never end the wait.
-func Quick(d time.Duration) bool { return 0 < d && d < node.RideWait }
+func Quick(d time.Duration, names int) bool { return 0 < d && d < node.RideWaitFor(names) }
