@@ -32,7 +32,7 @@ func (s *Set) NoteGrant(r *Round, now time.Time) node.Mask {
 // SpareAt returns the nodes that need not hear at once of an attempt on some names made now.
 func (s *Set) SpareAt(now time.Time, names int) node.Mask {
 	// Another caller may have won since now was read.
-	if !Quick(time.Duration(now.UnixNano() - s.pace.wonAt.Load()).Abs(), names) {
+	if !Quick(time.Duration(now.UnixNano()-s.pace.wonAt.Load()).Abs(), names) {
 		return 0
 	}
 	return node.Mask(s.pace.spare.Load())
